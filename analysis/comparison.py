@@ -1,0 +1,82 @@
+"""Several studies side by side."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from studyrunner.analysis import answer
+from studyrunner.analysis.figures import marks, robustness
+from studyrunner.analysis.figures.canvas import Canvas, Figure
+from studyrunner.analysis.results import Results
+from studyrunner.analysis.words import duration, number, percent, point_name, with_range
+
+
+def _names(studies: Sequence[Results]) -> list[str]:
+    for names in ([s.name for s in studies], [s.folder.path.name for s in studies]):
+        if len(set(names)) == len(names):
+            return names
+    return [str(study.folder.path) for study in studies]
+
+
+def _trade_offs(named: dict[str, Results]) -> Figure:
+    canvas = Canvas(list(named), min(3, len(named)), 300)
+    for panel, results in enumerate(named.values()):
+        marks.mark(canvas, panel, marks.described(results.points), "nmse", "rms_corr", ranges=False)
+        canvas.axis(panel, "x", "nmse", log=True, matches="x" if panel else None)
+        canvas.axis(panel, "y", "rms_corr", rangemode="tozero", matches="y" if panel else None)
+    caption = "Every point of each study, on the same axes."
+    return Figure(
+        "trade_offs", "Comparison", "Error and correlation", caption, (), {(): canvas.plot()}
+    )
+
+
+def comparison(studies: Sequence[Results]) -> tuple[list[Figure], dict[str, Any]]:
+    named = dict(zip(_names(studies), studies, strict=True))
+    table = [
+        [
+            "study",
+            "recipe",
+            "recommended",
+            "energy",
+            "nmse",
+            "pod_nmse",
+            "rms_corr",
+            "needed",
+            "cost",
+        ]
+    ]
+    figures = [_trade_offs(named)]
+    for index, (name, results) in enumerate(named.items()):
+        for _, best in results.ranked.iloc[:1].iterrows():
+            scores = [
+                with_range(best, "nmse"),
+                number(best.pod_nmse),
+                with_range(best, "rms_corr"),
+                number(best.needed),
+            ]
+            recipe, cost = (
+                results.settings["training"]["recipe"],
+                duration(results.runs.seconds.sum()),
+            )
+            table.append([name, recipe, point_name(best), percent(best.energy), *scores, cost])
+        figures += [
+            replace(figure, name=f"{figure.name}_{index}", title=f"{name}: {figure.title.lower()}")
+            for figure in robustness.figures(results)
+            if figure.name == "robustness" and figure.plots
+        ]
+    same = len({results.about.fingerprint for results in studies}) == 1
+    lead = (
+        "These studies share their data and its split, so their scores can be compared."
+        if same
+        else "These studies differ in their data or its split, so their scores cannot be compared directly."
+    )
+    return figures, {
+        "title": " · ".join(named),
+        "findings": [lead, *(f"{name}: {results.answer[0]}" for name, results in named.items())],
+        "cautions": [
+            f"{name}: {text}"
+            for name, results in named.items()
+            for text in answer.cautions(results)
+        ],
+        "table": table,
+    }

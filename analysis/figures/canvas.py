@@ -1,0 +1,178 @@
+"""Plots as plain plotly dictionaries, which are built many times faster than its objects."""
+
+import html
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from studyrunner.analysis.words import model_name
+
+Plot = dict[str, Any]
+WIDTH = 1080
+GREY, BLACK = "#777777", "#111111"
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+_COLOURS = {
+    "uae": "#0072B2",
+    "oae": "#E69F00",
+    "beta_vae": "#009E73",
+    "ae": "#CC79A7",
+    "lsh_vae": "#D55E00",
+}
+_SYMBOLS = {
+    "uae": "circle",
+    "oae": "square",
+    "beta_vae": "diamond",
+    "ae": "triangle-up",
+    "lsh_vae": "star",
+}
+DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
+
+
+def colour(model: str) -> str:
+    return _COLOURS.get(model, "#56B4E9")
+
+
+def symbol(model: str) -> str:
+    return _SYMBOLS.get(model, ("pentagon", "hexagram", "triangle-down")[len(model) % 3])
+
+
+def text(words: object) -> str:
+    """plotly reads HTML tags, TeX between dollars and %{templates} in labels."""
+    return html.escape(str(words), quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
+
+
+def of_model(model: str) -> dict[str, Any]:
+    """The part of a trace that makes it this model's."""
+    return {
+        "name": text(model_name(model)),
+        "legendgroup": text(model),
+        "line": {"color": colour(model)},
+        "marker": {"color": colour(model), "symbol": symbol(model), "size": 8},
+    }
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One place in the report, with a plot for each combination of its choices."""
+
+    name: str
+    section: str
+    title: str
+    caption: str
+    choices: tuple[str, ...]
+    plots: dict[tuple[str, ...], Plot]
+
+    def by_name(self) -> dict[str, Plot]:
+        named: dict[str, Plot] = {}
+        for key, plot in self.plots.items():
+            words = (re.sub(r"[^\w.]+", "_", part).strip("_")[:40] for part in key if part)
+            name = "-".join([self.name, *words])
+            named[name if name not in named else f"{name}-{len(named)}"] = plot
+        return named
+
+
+class Canvas:
+    """Panels in rows, each with its own axes and title."""
+
+    def __init__(
+        self,
+        titles: Sequence[str],
+        columns: int,
+        height: float = 250,
+        *,
+        gap: tuple[int, int] = (80, 85),
+        right: int = 20,
+        bottom: int = 55,
+    ) -> None:
+        rows = math.ceil(len(titles) / columns)
+        width, total = WIDTH - 70 - right, rows * height + (rows - 1) * gap[1]
+        step = (width + gap[0]) / columns
+        self.data: list[dict[str, Any]] = []
+        self._named: set[str] = set()
+        self.layout: dict[str, Any] = {
+            "height": round(total + 70 + bottom),
+            "margin": {"l": 70, "r": right, "t": 70, "b": bottom},
+            "font": {
+                "family": "system-ui, Helvetica, Arial, sans-serif",
+                "size": 12,
+                "color": BLACK,
+            },
+            "paper_bgcolor": "white",
+            "plot_bgcolor": "white",
+            "hovermode": "closest",
+            "template": {},
+            "legend": {"orientation": "h", "x": 0, "y": 1 + 28 / total, "yanchor": "bottom"},
+            "annotations": [],
+        }
+        for panel, title in enumerate(titles):
+            row, column = divmod(panel, columns)
+            left, top = column * step / width, 1 - row * (height + gap[1]) / total
+            x, y = self._axes(panel)
+            style = {
+                "gridcolor": "#ececec",
+                "linecolor": "#999",
+                "showline": True,
+                "zeroline": False,
+            }
+            style |= {"exponentformat": "e", "ticks": "outside", "ticklen": 3}
+            across = [left, min(1, left + (step - gap[0]) / width)]
+            self.layout[f"xaxis{x[1:]}"] = style | {"domain": across, "anchor": y}
+            self.layout[f"yaxis{y[1:]}"] = style | {
+                "domain": [max(0, top - height / total), top],
+                "anchor": x,
+            }
+            self.layout["annotations"].append(
+                {"text": text(title), "x": 0, "y": 1, "xref": f"{x} domain", "yref": f"{y} domain"}
+                | {"xanchor": "left", "yanchor": "bottom", "showarrow": False, "font": {"size": 13}}
+            )
+
+    @staticmethod
+    def _axes(panel: int) -> tuple[str, str]:
+        suffix = str(panel + 1) if panel else ""
+        return f"x{suffix}", f"y{suffix}"
+
+    def axis(
+        self, panel: int, which: str, title: str = "", *, log: bool = False, **more: Any
+    ) -> None:
+        settings = {"title": {"text": text(title), "standoff": 6}} | more
+        name = f"{which}axis{self._axes(panel)[0][1:]}"
+        self.layout[name] |= settings | (
+            {"type": "log", "minorloglabels": "complete"} if log else {}
+        )
+
+    def true_aspect(self, panel: int) -> None:
+        x = self._axes(panel)[0]
+        self.layout[f"xaxis{x[1:]}"] |= {"constrain": "domain", "showgrid": False}
+        self.layout[f"yaxis{x[1:]}"] |= {"constrain": "domain", "showgrid": False, "scaleanchor": x}
+
+    def add(self, panel: int, trace: dict[str, Any] | None = None, **more: Any) -> None:
+        """Each name enters the legend once."""
+        x, y = self._axes(panel)
+        trace = {"type": "scatter", "xaxis": x, "yaxis": y} | (trace or {}) | more
+        trace["meta"] = self.layout["annotations"][panel]["text"]
+        name = trace.get("name")
+        if trace.setdefault("showlegend", bool(name) and name not in self._named):
+            self._named.add(str(name))
+        trace.setdefault("legendgroup", name)
+        self.data.append(trace)
+
+    def level(
+        self,
+        panel: int,
+        span: Sequence[float],
+        value: float,
+        name: str,
+        tint: str = GREY,
+        dash: str = "dash",
+    ) -> None:
+        """A horizontal reference line."""
+        if math.isfinite(value):
+            line = {"color": tint, "dash": dash, "width": 1.5}
+            self.add(
+                panel, x=list(span), y=[value, value], mode="lines", name=text(name), line=line
+            )
+
+    def plot(self) -> Plot:
+        return {"data": self.data, "layout": self.layout | {"showlegend": bool(self._named)}}

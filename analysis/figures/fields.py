@@ -1,0 +1,151 @@
+"""Decoded fields of each model's leading run: reconstructions, modes and suppression."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from studyrunner import files
+from studyrunner.analysis import preview
+from studyrunner.analysis.figures.canvas import BLACK, DASHES, Canvas, Figure, Plot, colour
+from studyrunner.analysis.figures.pictures import pictures
+from studyrunner.analysis.results import Results
+from studyrunner.analysis.view import Plane
+from studyrunner.analysis.words import number, point_name
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One field of one run's preview, on one plane."""
+
+    key: tuple[str, str]
+    stored: dict[str, NDArray[Any]]
+    plane: Plane
+    place: tuple[int, int]  # the plane's and the field's number in the preview
+    scale: float
+    base: NDArray[Any]  # what is added to every picture: the mean, or zero with its mask
+    label: str
+
+    def fluctuation(self, name: str) -> NDArray[Any]:
+        values = self.stored[f"{name}_{self.place[0]}"]
+        return np.asarray(
+            values.take(self.place[1], -self.base.ndim - 1).astype(np.float32)
+            * np.float32(self.scale)
+        )
+
+    def field(self, name: str) -> NDArray[Any]:
+        return np.asarray(self.fluctuation(name) + self.base)
+
+    @property
+    def times(self) -> list[str]:
+        return [f"t = {number(time, 5)}" for time in self.stored["times"][self.stored["frames"]]]
+
+    def compared(self, name: str, title: str) -> Plot:
+        """Truth, estimate and their difference."""
+        truth, error = self.field("truth"), self.fluctuation(f"{name}_error") + 0 * self.base
+        estimate = self.field(name)
+        values = np.stack([truth, estimate, error], axis=1)
+        return pictures(
+            self.plane,
+            values,
+            ["Truth", title, "Error"],
+            self.times,
+            self.label,
+            start=len(truth) // 3,
+        )
+
+
+def previews(results: Results) -> list[tuple[Any, dict[str, NDArray[Any]]]]:
+    paths = ((results.run(run_id), results.folder.preview(run_id)) for run_id in results.leaders)
+    return [(run, files.read_arrays(path)) for run, path in paths if path.exists()]
+
+
+def scenes(results: Results) -> Iterator[Scene]:
+    about, stored_runs = results.about, previews(results)
+    planes = preview.shown_planes(about) if stored_runs else []
+    for run, stored in stored_runs:
+        for number_, field in enumerate(preview.shown_fields(about)):
+            mean, scale = about.mean[field].ravel(), float(about.scale[field])
+            # Under a strong mean field, the fluctuations that the model learns would not show.
+            weak = np.sqrt(np.nanmean(mean**2)) <= 1.5 * scale
+            label = about.field_label(field) + ("" if weak else ", less its mean")
+            for index, plane in enumerate(planes):
+                key = point_name(run), ", ".join(filter(None, (about.fields[field], plane.name)))
+                base = plane.take(mean if weak else 0 * mean)
+                yield Scene(key, stored, plane, (index, number_), scale, base, label)
+
+
+def _modes(scene: Scene) -> Iterator[tuple[tuple[str, ...], Plot]]:
+    stored = scene.stored
+    swept, steps = stored["swept"].tolist(), ["lowest", "25%", "middle", "75%", "highest"]
+    for base, held in preview.BASES.items():
+        sweeps = scene.field(f"modes_{base}")  # (latent, step, ...)
+        for ranking, by in preview.RANKINGS.items():
+            if f"rank_{ranking}" not in stored:
+                continue
+            rows = [swept.index(latent) for latent in stored[f"rank_{ranking}"]]
+            values, levels = sweeps[rows].swapaxes(0, 1), stored["levels"][rows]
+            titles = [
+                f"z{swept[r] + 1} from {number(v[0], 2)} to {number(v[-1], 2)}"
+                for r, v in zip(rows, levels, strict=True)
+            ]
+            yield (
+                (*scene.key, by, held, "slider"),
+                pictures(scene.plane, values, titles, steps, scene.label, start=4),
+            )
+            titles = [
+                f"z{swept[r] + 1} = {number(v, 2)}"
+                for step in levels.T
+                for r, v in zip(rows, step, strict=True)
+            ]
+            grid = values.reshape(1, -1, *values.shape[2:])
+            yield (
+                (*scene.key, by, held, "all steps"),
+                pictures(scene.plane, grid, titles, [""], scene.label, columns=len(rows)),
+            )
+
+
+def _suppressed(scene: Scene) -> Plot:
+    whole = np.stack([scene.field("truth"), scene.field("reconstruction")])
+    values = np.concatenate([whole, scene.field("suppressed")]).swapaxes(0, 1)
+    titles = ["Truth", "All latents", *(f"z{i + 1} = 0" for i in scene.stored["rank_need"])]
+    return pictures(scene.plane, values, titles, scene.times, scene.label, start=len(values) // 3)
+
+
+def _suppression(results: Results, run: Any, stored: dict[str, NDArray[Any]]) -> Plot:
+    canvas = Canvas(["Error (nmse) of each snapshot"], 1, 260)
+    names = ["all latents", *(f"z{index + 1} = 0" for index in stored["rank_need"])]
+    lines = [{"color": BLACK}, *({"color": colour(run.model), "dash": dash} for dash in DASHES)]
+    for name, line, errors in zip(names, lines, stored["suppression"], strict=False):
+        canvas.add(0, x=stored["times"], y=errors, mode="lines", name=name, line=line)
+    canvas.axis(0, "x", results.about.geometry.labels.get("time", "step"))
+    canvas.axis(0, "y", rangemode="tozero")
+    return canvas.plot()
+
+
+def figures(results: Results) -> Iterator[Figure]:
+    shown, choices = list(scenes(results)), ("run", "field")
+    yield Figure(
+        "reconstruction", "Fields", "Truth, reconstruction and error",
+        "Held-out snapshots, on one colour scale. The slider moves through time.",
+        choices, {scene.key: scene.compared("reconstruction", "Reconstruction") for scene in shown},
+    )  # fmt: skip
+    yield Figure(
+        "modes", "Fields", "What each latent does",
+        "One latent is swept from its lowest to its highest value on held-out data while the "
+        "others are held. A latent that changes nothing is idle.",
+        (*choices, "ranked by", "others at", "shown as"),
+        {key: plot for scene in shown for key, plot in _modes(scene)},
+    )  # fmt: skip
+    yield Figure(
+        "suppression", "Fields", "When each latent matters",
+        "The error over time with one latent set to zero: where it rises, that latent is at work.",
+        ("run",), {(point_name(r),): _suppression(results, r, stored) for r, stored in previews(results)},
+    )  # fmt: skip
+    yield Figure(
+        "suppressed", "Fields", "Reconstructions without one latent",
+        "The same snapshots as above, each with one of the most needed latents set to zero.",
+        choices, {scene.key: _suppressed(scene) for scene in shown},
+    )  # fmt: skip

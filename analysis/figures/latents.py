@@ -1,0 +1,246 @@
+"""What the latent variables do: their sizes, correlations, histories and worth."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from studyrunner.analysis.figures.canvas import (
+    BLACK,
+    DASHES,
+    GREY,
+    Canvas,
+    Figure,
+    Plot,
+    colour,
+    of_model,
+    text,
+)  # fmt: skip
+from studyrunner.analysis.figures.marks import chance_determinant
+from studyrunner.analysis.figures.robustness import by_size
+from studyrunner.analysis.results import Results
+from studyrunner.analysis.words import model_name, number, point_name
+from studyrunner.data.description import TRAINING, VALIDATION
+from studyrunner.folder import DETAILS, LATENTS
+from studyrunner.models.spec import SERIES_MODEL
+from studyrunner.training.latents import ACTIVE
+
+_WEIGHTS, _MATRIX, _SIMULATIONS, _STEPS = 4, 30, 8, 1500
+Details = dict[str, Any]
+Curves = dict[str, list[tuple[Any, Details]]]  # per model: a point, and its median run's details
+
+
+def _curves(results: Results, points: pd.DataFrame) -> Curves:
+    found = {}
+    for model, own in points.sort_values("weight").groupby("model"):
+        places = np.unique(np.linspace(0, len(own) - 1, _WEIGHTS).round().astype(int))
+        chosen = [own.iloc[place] for place in places]
+        found[str(model)] = [
+            (p, results.folder.arrays(results.run_of(p.point), DETAILS)) for p in chosen
+        ]
+    return found
+
+
+def _by_rank(curves: Curves, rows: dict[str, str]) -> Plot:
+    """A column per model, a row per statistic, a line per weight; latents by falling deviation."""
+    panels = [(key, model) for key in rows for model in curves]
+    titles = [f"{model_name(model)}: {rows[key]}" for key, model in panels]
+    canvas = Canvas(titles, len(curves) if len(curves) > 1 else len(rows), 220)
+    for panel, (key, model) in enumerate(panels):
+        own = {
+            "legend": f"legend{panel + 2}",
+            "legendgroup": None,
+            "showlegend": key == next(iter(rows)),
+        }
+        for dash, (point, details) in zip(DASHES, curves[model], strict=False):
+            values = details.get(key, np.empty(0))
+            if key != "top_det_r" and len(values):
+                values = values[np.argsort(-details["deviation"], kind="stable")]
+            if key == "deviation":
+                values = values / max(values.max(), 1e-300)
+            trace = of_model(model) | own | {"x": np.arange(1, len(values) + 1), "y": values}
+            trace["line"]["dash"], trace["marker"]["size"] = dash, 4
+            name = (
+                number(point.weight) if point.weight > 0 else "no penalty"
+            ) + " (collapsed)" * bool(point.collapsed)
+            canvas.add(
+                panel, trace, name=name, mode="lines+markers" if len(values) <= 20 else "lines"
+            )
+        axes = [
+            canvas.layout[f"{which}axis{panel + 1 if panel else ''}"]["domain"] for which in "xy"
+        ]
+        canvas.layout[own["legend"]] = {
+            "x": axes[0][1],
+            "y": axes[1][1],
+            "xanchor": "right",
+            "yanchor": "top",
+        }
+        canvas.layout[own["legend"]] |= {"bgcolor": "rgba(255,255,255,0.6)", "font": {"size": 10}}
+        size, samples = len(details["deviation"]), int(details["samples"])
+        if key == "deviation":
+            canvas.level(panel, [1, size], ACTIVE, "active above", GREY, "dot")
+        if key == "top_det_r":
+            ranks = list(range(1, min(size, 20) + 1))
+            chance = [chance_determinant(k, samples) for k in ranks]
+            canvas.add(
+                panel,
+                x=ranks,
+                y=chance,
+                mode="lines",
+                name="independent latents, by chance",
+                line={"color": GREY, "dash": "dashdot"},
+            )
+        canvas.axis(panel, "x", "latents, by falling deviation", dtick=1 if size <= 10 else None)
+        canvas.axis(panel, "y", rangemode="tozero")
+    return canvas.plot()
+
+
+def by_need(details: Details) -> Any:
+    return np.argsort(-details["removal_cost"], kind="stable")
+
+
+def _correlations(run: Any, details: Details) -> Plot:
+    order = by_need(details)[:_MATRIX]
+    names = [f"z{index + 1}" for index in order]
+    canvas = Canvas(
+        ["Rise in nmse when a latent is held at its mean", "Correlation matrix"], 2, 380, right=80
+    )
+    canvas.add(
+        0,
+        type="bar",
+        x=names,
+        y=details["removal_cost"][order],
+        marker={"color": colour(run.model)},
+    )
+    matrix = details["correlation"][np.ix_(order, order)]
+    canvas.add(1, type="heatmap", x=names, y=names, z=matrix, zmin=-1, zmax=1, colorscale="RdBu")
+    canvas.axis(1, "y", autorange="reversed")
+    canvas.true_aspect(1)
+    return canvas.plot()
+
+
+def _trajectories(results: Results, run: Any, details: Details) -> Plot:
+    about, z = results.about, results.folder.arrays(run.run_id, LATENTS)["z"]
+    order = by_need(details)[:4]
+    names = [f"z{index + 1}" for index in order]
+    pair = [f"{names[1]} against {names[0]}"] if len(order) > 1 else []
+    canvas = Canvas(names + pair, 3, 200)
+    line = {"color": colour(run.model), "width": 1.3}
+    for simulation in about.simulations(VALIDATION)[:_SIMULATIONS]:
+        rows = np.flatnonzero((about.simulation == simulation) & (about.role == VALIDATION))[
+            :_STEPS
+        ]
+        trace = {
+            "mode": "lines",
+            "line": line,
+            "name": f"simulation {simulation}",
+            "showlegend": False,
+            "opacity": 0.8,
+        }
+        for panel, index in enumerate(order):
+            canvas.add(panel, trace, x=about.time[rows], y=z[rows, index])
+            canvas.axis(panel, "x", about.geometry.labels.get("time", "step"))
+    for role, tint, name in (
+        (TRAINING, "#bbbbbb", "training"),
+        (VALIDATION, colour(run.model), "validation"),
+    )[: 2 * len(pair)]:
+        rows = about.indices(role)
+        rows = rows[:: -(-len(rows) // _STEPS)]
+        marker = {"color": tint, "size": 3}
+        canvas.add(
+            len(order),
+            x=z[rows, order[0]],
+            y=z[rows, order[1]],
+            mode="markers",
+            marker=marker,
+            name=name,
+        )
+    return canvas.plot()
+
+
+def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
+    canvas = Canvas(
+        [
+            "Error with the most needed latents kept",
+            "Error during training",
+            "Penalty during training",
+        ],
+        3,
+        280,
+    )
+    pod = results.baselines.get("pod", [])[1 : max(len(d["kept_nmse"]) for _, d in leaders) + 1]
+    canvas.add(
+        0,
+        x=list(range(1, len(pod) + 1)),
+        y=pod,
+        mode="lines",
+        name="POD",
+        line={"color": BLACK, "dash": "dash"},
+    )
+    for run, details in leaders:
+        own, kept = of_model(run.model) | {"name": text(point_name(run))}, details["kept_nmse"]
+        own["marker"]["size"] = 5
+        canvas.add(0, own, x=np.arange(1, len(kept) + 1), y=kept, mode="lines+markers")
+        epochs, scored = (
+            np.arange(1, len(details["curve_mse"]) + 1),
+            ~np.isnan(details["curve_nmse"]),
+        )
+        canvas.add(1, own, x=epochs[scored], y=details["curve_nmse"][scored], mode="lines+markers")
+        dotted = {"line": own["line"] | {"dash": "dot"}, "showlegend": False, "mode": "lines"}
+        canvas.add(
+            1, own | dotted, x=epochs, y=details["curve_mse"], name=f"{own['name']}, training"
+        )
+        if run.model != "ae":
+            canvas.add(2, own, x=epochs, y=details["curve_penalty"], mode="lines")
+    for panel, title in enumerate(("latents or modes kept", "epoch", "epoch")):
+        canvas.axis(panel, "x", title)
+        canvas.axis(panel, "y", log=True)
+    return canvas.plot()
+
+
+def leader_details(results: Results) -> list[tuple[Any, Details]]:
+    return [(results.run(i), results.folder.arrays(i, DETAILS)) for i in results.leaders]
+
+
+def figures(results: Results) -> Iterator[Figure]:
+    trained = results.points[results.points.finished + results.points.collapsed > 0]
+    groups = {(name,): _curves(results, group) for name, group in by_size(results, trained).items()}
+    choice = ("latent dimension",)
+    rows = {"deviation": "relative deviation", "top_det_r": "det R of the first k"}
+    yield Figure(
+        "deviation", "Latents", "How many latents vary, and how independently",
+        "One line per weight (up to four per model), from its median seed. A sharp drop in "
+        "deviation shows a model that sets latents aside. det R falls by chance alone as k grows.",
+        choice, {key: _by_rank(curves, rows) for key, curves in groups.items()},
+    )  # fmt: skip
+    rows = {
+        "kl": "KL",
+        "deviation": "relative deviation of the mean",
+        "sampled_deviation": "deviation of samples",
+    }
+    yield Figure(
+        "kl", "Latents", "The β-VAE's divergence per latent",
+        "A large KL marks a latent in use only if its deviation is large too.",
+        choice, {k: _by_rank({"beta_vae": c["beta_vae"]}, rows) for k, c in groups.items() if "beta_vae" in c},
+    )  # fmt: skip
+    leaders = leader_details(results)
+    if not leaders:
+        return
+    yield Figure(
+        "correlation", "Latents", "What each latent is worth, and how they correlate",
+        f"For each model's leading run; up to {_MATRIX} latents, the most needed first.",
+        ("run",), {(point_name(run),): _correlations(run, details) for run, details in leaders},
+    )  # fmt: skip
+    yield Figure(
+        "trajectories", "Latents", "The most needed latents over time",
+        f"On held-out data; one line per simulation, up to {_SIMULATIONS}.",
+        ("run",),
+        {(point_name(r),): _trajectories(results, r, d) for r, d in leaders if r.model != SERIES_MODEL},
+    )  # fmt: skip
+    yield Figure(
+        "learning", "Latents", "Error against latents kept, and learning curves",
+        "Left: the other latents are held at their training mean. Middle: validation error with "
+        "markers, training error dotted. A curve that still falls at its end wants more epochs.",
+        (), {(): _progress(results, leaders)},
+    )  # fmt: skip

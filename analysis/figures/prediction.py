@@ -1,0 +1,142 @@
+"""Predictions at unseen parameters, for studies of parametric data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from studyrunner.analysis.answer import BASELINE_NAMES
+from studyrunner.analysis.figures import fields
+from studyrunner.analysis.figures.canvas import (
+    BLACK,
+    GREY,
+    Canvas,
+    Figure,
+    Plot,
+    colour,
+    of_model,
+    text,
+)
+from studyrunner.analysis.figures.latents import Details, leader_details
+from studyrunner.analysis.results import Results
+from studyrunner.analysis.words import point_name
+from studyrunner.data.description import TRAINING, VALIDATION
+from studyrunner.models.spec import SERIES_MODEL
+
+
+def _over_parameters(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
+    about = results.about
+    held, known = (about.parameters[about.simulations(role)] for role in (VALIDATION, TRAINING))
+    names = about.parameter_names[:5]
+    titles = [f"Prediction error against {name}" for name in names]
+    mapped = len(names) > 1
+    canvas = Canvas(
+        titles + ["Where the recommended run errs"] * mapped,
+        min(3, len(names) + mapped),
+        280,
+        right=80,
+    )
+    for panel, name in enumerate(names):
+        for run, details in leaders:
+            trace = of_model(run.model) | {"name": text(point_name(run)), "mode": "markers"}
+            canvas.add(panel, trace, x=held[:, panel], y=details["prediction_errors"])
+        for (key, found), shape in zip(
+            results.baselines.get("prediction", {}).items(), ("x-thin", "cross-thin"), strict=False
+        ):
+            marker = {"symbol": shape, "size": 8, "line": {"color": BLACK, "width": 1.5}}
+            canvas.add(
+                panel,
+                x=held[:, panel],
+                y=found["per_simulation"],
+                mode="markers",
+                name=BASELINE_NAMES[key],
+                marker=marker,
+            )
+        canvas.axis(panel, "x", name)
+        canvas.axis(panel, "y", log=True)
+    if mapped:
+        canvas.add(
+            len(names),
+            x=known[:, 0],
+            y=known[:, 1],
+            mode="markers",
+            name="training",
+            marker={"color": GREY, "size": 4},
+        )
+        marker = {
+            "color": leaders[0][1]["prediction_errors"],
+            "colorscale": "Cividis",
+            "size": 12,
+            "showscale": True,
+        }
+        canvas.add(len(names), x=held[:, 0], y=held[:, 1], mode="markers", marker=marker)
+        canvas.axis(len(names), "x", names[0])
+        canvas.axis(len(names), "y", names[1])
+    return canvas.plot()
+
+
+def _histories(results: Results, shown: list[tuple[Any, dict[str, Any]]]) -> Plot:
+    about, first = results.about, shown[0][1]
+    places = [np.unravel_index(probe, about.shape) for probe in first["probes"]]
+    canvas = Canvas(
+        [f"{about.field_label(int(p[0]))} at index {', '.join(map(str, p[1:]))}" for p in places], 3
+    )
+    for panel, place in enumerate(places):
+        mean, scale = about.mean[place], about.scale[place[0]]
+        truth = mean + scale * first["true_histories"][:, panel]
+        canvas.add(
+            panel,
+            x=first["times"],
+            y=truth,
+            mode="markers",
+            name="truth",
+            marker={"color": BLACK, "size": 5},
+        )
+        for run, stored in shown:
+            history = mean + scale * stored["predicted_histories"][:, panel]
+            canvas.add(
+                panel,
+                of_model(run.model),
+                x=stored["times"],
+                y=history,
+                mode="lines",
+                name=text(point_name(run)),
+            )
+        canvas.axis(panel, "x", about.geometry.labels.get("time", "step"))
+    return canvas.plot()
+
+
+def _group_divergence(run: Any, details: Details) -> Plot:
+    edges = int(run.latent_dim) + int(run.group_dim) * np.arange(int(run.groups) - 1)
+    sums = [float(group.sum()) for group in np.split(details["kl"], edges)]
+    canvas = Canvas(["KL, summed over each group's latents"], 1, 200)
+    names = ["top", *(f"group {number}" for number in range(2, len(sums) + 1))]
+    canvas.add(0, type="bar", x=names, y=sums, marker={"color": colour(run.model)})
+    return canvas.plot()
+
+
+def figures(results: Results) -> Iterator[Figure]:
+    leaders = leader_details(results)
+    yield Figure(
+        "group_kl", "Latents", "LSH-VAE's divergence per group",
+        "On the training simulations. A group with no divergence adds nothing to the ones above it.",
+        (), {(): _group_divergence(run, d) for run, d in leaders if run.model == SERIES_MODEL},
+    )  # fmt: skip
+    if not (results.about.parameter_names and leaders):
+        return
+    yield Figure(
+        "prediction_error", "Prediction", "Error over the parameter space",
+        "Each held-out simulation, predicted from its parameters alone, beside two baselines.",
+        (), {(): _over_parameters(results, leaders)},
+    )  # fmt: skip
+    if shown := fields.previews(results):
+        yield Figure(
+            "histories", "Prediction", "Predicted and true histories",
+            "At three lively points of the first held-out simulation.",
+            (), {(): _histories(results, shown)},
+        )  # fmt: skip
+    yield Figure(
+        "prediction", "Prediction", "Predicted and true fields",
+        "The first held-out simulation. The slider moves through time.",
+        ("run", "field"), {s.key: s.compared("prediction", "Prediction") for s in fields.scenes(results)},
+    )  # fmt: skip

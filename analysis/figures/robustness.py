@@ -1,0 +1,127 @@
+"""How error, correlation and the number of latents in use depend on the weight."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from studyrunner.analysis import ranking
+from studyrunner.analysis.figures import marks
+from studyrunner.analysis.figures.canvas import BLACK, GREY, Canvas, Figure, Plot, colour, of_model
+from studyrunner.analysis.results import Results
+from studyrunner.data.description import VALIDATION
+
+_MOST_SIZES = 10
+_LINE_POINTS = 25  # more than these on one curve read better without a line
+
+
+def by_size(results: Results, points: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Points per latent dimension, or per octave of it; the recommended one's group first."""
+    sizes = points.latent_dim
+    keys = sizes if sizes.nunique() <= _MOST_SIZES else np.ceil(np.log2(sizes))
+    best = results.ranked.point.iloc[:1]
+    groups = sorted(
+        (g for _, g in points.groupby(keys)), key=lambda g: not g.point.isin(best).any()
+    )
+    return {
+        "m = " + " to ".join(dict.fromkeys(map(str, (g.latent_dim.min(), g.latent_dim.max())))): g
+        for g in groups
+    }
+
+
+def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
+    size = int(points.latent_dim.iloc[0]) if points.latent_dim.nunique() == 1 else None
+    metrics = [results.rule.error, "rms_corr", "det_r", "active", "needed", "det_r_active"]
+    titles = dict(marks.TITLES)
+    if size == 2:
+        metrics = [metric for metric in metrics if not metric.startswith("det_r")]
+        titles["rms_corr"] = "Correlation |r|"
+    canvas = Canvas([titles[metric] for metric in metrics], 2 if size == 2 else 3)
+    weighted, plain = points[points.weight > 0], points[(points.model == "ae") & points.eligible]
+    span = [weighted.weight.min() / 1.5, weighted.weight.max() * 1.5]
+    trained = weighted[weighted.stopped == 0].sort_values("weight")
+    curves = [c for _, c in trained.groupby(ranking.curve_keys(results.points), dropna=False)]
+    samples = len(results.about.indices(VALIDATION))
+    for panel, metric in enumerate(metrics):
+        for curve in (c for c in curves if 1 < len(c) <= _LINE_POINTS and size):
+            line = {
+                "x": curve.weight.to_numpy(),
+                "y": curve[metric].to_numpy(float),
+                "opacity": 0.55,
+            }
+            canvas.add(
+                panel,
+                of_model(curve.model.iloc[0]) | line,
+                mode="lines",
+                showlegend=False,
+                hoverinfo="skip",
+            )
+        marks.mark(canvas, panel, weighted, "weight", metric)
+        if size and len(plain):
+            canvas.level(
+                panel, span, plain.sort_values("nmse")[metric].iloc[0], "plain AE", colour("ae")
+            )
+        if size and metric == "nmse":
+            canvas.level(panel, span, points.pod_nmse.max(), f"POD, {size} modes", BLACK)
+        if metric == "rms_corr":
+            canvas.level(panel, span, results.rule.correlation, "disentangled below", GREY, "dot")
+        if size and metric == "det_r":
+            chance = marks.chance_determinant(size, samples)
+            canvas.level(panel, span, chance, "independent latents, by chance", GREY, "dashdot")
+        decades = np.log10(span[1] / span[0])
+        canvas.axis(
+            panel,
+            "x",
+            "weight",
+            log=True,
+            dtick=None if decades < 1.5 else 1 + int(decades // 6),
+            tickformat=".0e" if decades >= 1.5 else None,
+        )
+        marks.metric_axis(canvas, panel, "y", metric)
+    return canvas.plot()
+
+
+def _against_size(results: Results, points: pd.DataFrame) -> Plot:
+    canvas = Canvas([marks.TITLES["nmse"], marks.TITLES["needed"]], 2, 280)
+    pod = results.baselines.get("pod", [])[1 : max(points.latent_dim.max(), 10) + 1]
+    canvas.add(
+        0,
+        x=list(range(1, len(pod) + 1)),
+        y=pod,
+        mode="lines",
+        name="POD",
+        line={"color": BLACK, "dash": "dash"},
+    )
+    for panel, metric in enumerate(("nmse", "needed")):
+        marks.mark(canvas, panel, points, "latent_dim", metric)
+        canvas.axis(panel, "x", "latent dimension m", log=True)
+        marks.metric_axis(canvas, panel, "y", metric)
+    return canvas.plot()
+
+
+def figures(results: Results) -> Iterator[Figure]:
+    points = marks.described(results.points[results.points.nmse.notna()])
+    if points.empty:
+        return
+    groups = {name: g for name, g in by_size(results, points).items() if (g.weight > 0).any()}
+    if len(groups) > 1:
+        groups["all"] = points
+    yield Figure(
+        "robustness",
+        "Robustness",
+        "Against the penalty's weight",
+        "Means over seeds, with bars from the lowest seed to the highest. A robust model stays low "
+        "in error and correlation over many decades. Active latents are those that vary; needed "
+        "ones are those that the decoder cannot do without. A point whose seeds all diverged or "
+        "failed has no marker, and is listed under Runs.",
+        ("latent dimension",),
+        {(name,): _against_weight(results, group) for name, group in groups.items()},
+    )
+    yield Figure(
+        "size",
+        "Robustness",
+        "Against the latent dimension",
+        "Every point, beside POD with the same number of modes.",
+        (),
+        {(): _against_size(results, points)},
+    )

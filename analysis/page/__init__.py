@@ -1,0 +1,76 @@
+"""The report: one HTML file that works offline."""
+
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from studyrunner.analysis import answer, ranking
+from studyrunner.analysis.comparison import comparison
+from studyrunner.analysis.figures.canvas import Figure
+from studyrunner.analysis.page.packing import pack
+from studyrunner.analysis.results import Results
+from studyrunner.analysis.words import counted, duration
+from studyrunner.settings.document import dump
+
+
+def _render(figures: list[Figure], **values: Any) -> str:
+    here = resources.files(__name__)
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    return environment.from_string((here / "page.html").read_text("utf-8")).render(
+        figures=figures,
+        sections=list(dict.fromkeys(figure.section for figure in figures)),
+        payload=pack(figures),
+        scripts=[Markup(get_plotlyjs()), Markup((here / "page.js").read_text("utf-8"))],
+        **values,
+    )
+
+
+def _facts(results: Results) -> answer.TextTable:
+    about, runs, manifest = results.about, results.runs, results.folder.manifest
+    statuses = runs.status.value_counts()
+    launch = manifest["launches"][-1]
+    return [
+        [
+            "Data",
+            f"{about.origin}: {', '.join(about.fields)} on {' × '.join(map(str, about.geometry.shape))} points",
+        ],
+        ["Split", about.split_text()],
+        ["Network", manifest["network"]],
+        ["Runs", ", ".join(f"{statuses.get(status, 0):,} {status}" for status in ranking.STATUSES)],
+        [
+            "Cost",
+            f"{duration(runs.seconds.sum())} on {', '.join(runs.device.dropna().unique()) or 'nothing yet'}",
+        ],
+        [
+            "Versions",
+            ", ".join(f"{name} {version}" for name, version in launch["packages"].items()),
+        ],
+        ["Last launch", f"{launch['time']} on {launch['host']}, {counted(launch['cpus'], 'core')}"],
+        ["Data fingerprint", about.fingerprint],
+    ]
+
+
+def study_page(results: Results) -> str:
+    return _render(
+        results.catalogue,
+        title=results.name,
+        cautions=list(answer.cautions(results)),
+        findings=results.answer,
+        table=answer.leading_points(results, 5),
+        rule=answer.rule_text(results),
+        spans=answer.usable_spans(results),
+        troubles=answer.troubles(results),
+        facts=_facts(results),
+        settings=dump(results.settings),
+    )
+
+
+def comparison_page(studies: Sequence[Results]) -> str:
+    figures, values = comparison(studies)
+    return _render(figures, spans=[], troubles=[], facts=[], settings="", rule="", **values)

@@ -1,0 +1,20 @@
+"""What a run's preview holds: decoded fields, reduced to the planes that the report draws."""
+
+import numpy as np
+
+from studyrunner.analysis.view import Plane, planes
+from studyrunner.data.description import Description
+
+FRAMES, LATENTS, STEPS = 6, 4, 5
+BASES = {"reference": "the reference snapshot", "zero": "zero", "mean": "their mean"}
+RANKINGS = {"need": "need", "deviation": "deviation", "kl": "KL", "energy": "energy, greedily"}
+_FIELDS = 3
+_VALUES = 1_700_000  # per run, over about a hundred pictures a field
+
+
+def shown_fields(about: Description) -> list[int]:
+    return list(np.flatnonzero(about.scale)[:_FIELDS].tolist())
+
+
+def shown_planes(about: Description) -> list[Plane]:
+    return planes(about.geometry, _VALUES // (100 * len(shown_fields(about))))

@@ -1,0 +1,133 @@
+"""A study folder as tables and figures."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from studyrunner.analysis import ranking
+from studyrunner.errors import InputError, suggest
+from studyrunner.folder import BASELINES, TEST_SCORES, StudyFolder
+from studyrunner.table import Table
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+    from studyrunner.analysis.figures.canvas import Figure
+
+_LEADERS = 5
+
+
+class Results:
+    """What a study has found so far. It reads the folder once; make a new one to see more."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.folder = StudyFolder.open(path)
+        self.about = self.folder.about
+        self.settings: dict[str, Any] = self.folder.manifest["study"]
+        self.name = str(self.settings["name"])
+        self.objectives: list[str] = self.folder.manifest["objectives"]
+        self.baselines = self.folder.optional(BASELINES)
+        self.runs = Table(self.folder).frame()
+        predicts = self.objectives[0] == "prediction_error"
+        if self.about.parameter_names and "prediction_error" not in self.runs:
+            self.runs["prediction_error"] = float("nan")
+        self.rule = ranking.Rule(
+            "prediction_error" if predicts else "nmse",
+            self.settings["recommend"]["error_factor"],
+            self.settings["recommend"]["variance_share"],
+            self.folder.correlation_threshold,
+            self.settings["search"]["seeds"],
+        )
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """One row per point, with means and ranges over its seeds."""
+        return ranking.points_table(self.runs, self.rule)
+
+    @cached_property
+    def ranked(self) -> pd.DataFrame:
+        """The points that could be recommended, best first."""
+        return ranking.ranked(self.points, self.rule)
+
+    @cached_property
+    def spans(self) -> pd.DataFrame:
+        """The usable span of weights per model and latent dimension."""
+        return ranking.spans(self.points, self.rule)
+
+    def run_of(self, point: int) -> str:
+        """A point's median seed."""
+        return ranking.median_run(self.runs, point, self.rule.error)
+
+    @cached_property
+    def leaders(self) -> list[str]:
+        """Each model's best run, the recommended one first."""
+        return [self.run_of(p) for p in self.ranked.drop_duplicates("model").point[:_LEADERS]]
+
+    @property
+    def recommended(self) -> str | None:
+        return self.leaders[0] if self.leaders else None
+
+    def run(self, run_id: str | None = None) -> "pd.Series[Any]":
+        """A run's row; by default the recommended run's."""
+        run_id = run_id or self.recommended
+        if run_id is None:
+            raise InputError(f"{self.folder.path} has no run to recommend yet. Name one by its id.")
+        found = self.runs[self.runs.run_id == run_id]
+        if found.empty:
+            raise InputError(
+                f"no run '{run_id}' in {self.folder.path}. {suggest(run_id, self.runs.run_id)}"
+            )
+        return found.iloc[0]
+
+    @property
+    def test_scores(self) -> dict[str, float]:
+        """The recommended run's scores on the test split, once the study has ended."""
+        return dict(self.folder.optional(TEST_SCORES).get(self.recommended or "", {}))
+
+    @property
+    def answer(self) -> list[str]:
+        """The findings in plain sentences."""
+        from studyrunner.analysis.answer import findings
+
+        return findings(self)
+
+    @cached_property
+    def catalogue(self) -> "list[Figure]":
+        from studyrunner.analysis.figures import all_figures
+
+        return all_figures(self)
+
+    @property
+    def figure_names(self) -> list[str]:
+        return [name for figure in self.catalogue for name in figure.by_name()]
+
+    def figure(self, name: str) -> "go.Figure":
+        """A plotly figure, by one of `figure_names` or the start of one."""
+        import plotly.graph_objects as go
+
+        return go.Figure(self._plot(name))
+
+    def figure_data(self, name: str) -> pd.DataFrame:
+        """The numbers that a figure draws."""
+        from studyrunner.analysis.saving import numbers
+
+        return numbers(self._plot(name))
+
+    def save_figures(
+        self, to: str | Path, kind: str = "pdf", only: str | None = None
+    ) -> list[Path]:
+        """Each figure as it first appears in the report, or all whose names start with `only`."""
+        from studyrunner.analysis.saving import save
+
+        return save(self.catalogue, Path(to), kind, only)
+
+    def _plot(self, name: str) -> dict[str, Any]:
+        plots = {n: plot for figure in self.catalogue for n, plot in figure.by_name().items()}
+        matches = [known for known in plots if known.startswith(name)]
+        if not matches:
+            raise InputError(
+                f"no figure '{name}'. {suggest(name, (f.name for f in self.catalogue))}"
+            )
+        return plots.get(name) or plots[matches[0]]

@@ -1,0 +1,50 @@
+"""How models, points and numbers are written, everywhere."""
+
+import math
+from typing import Any
+
+MODELS = {"uae": "UAE", "oae": "OAE", "beta_vae": "β-VAE", "ae": "plain AE", "lsh_vae": "LSH-VAE"}
+
+
+def model_name(model: str) -> str:
+    return MODELS.get(model, model.rsplit(":", 1)[-1])
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def number(value: Any, digits: int = 3) -> str:
+    if is_missing(value):
+        return "–"
+    if value == int(value) and abs(value) < 1e6 if math.isfinite(value) else False:
+        return f"{int(value):,}"
+    return f"{value:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
+
+
+def percent(share: float) -> str:
+    """With enough digits that nearly all does not read as all."""
+    digits = min(max(1, 1 - math.floor(math.log10(max(abs(1 - share), 1e-9) * 100))), 4)
+    return f"{100 * share:.{digits}f}%"
+
+
+def point_name(point: Any) -> str:
+    weight = "" if is_missing(point.weight) else f", weight {number(point.weight)}"
+    return f"{model_name(point.model)}, m = {point.latent_dim}{weight}"
+
+
+def with_range(point: Any, metric: str) -> str:
+    low, high = (number(getattr(point, f"{metric}_{end}")) for end in ("min", "max"))
+    return number(getattr(point, metric)) + ("" if low == high else f" ({low} to {high})")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    if seconds < 6000:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.1f} days"

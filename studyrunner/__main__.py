@@ -1,0 +1,3 @@
+from studyrunner.cli import main
+
+main()

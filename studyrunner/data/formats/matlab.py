@@ -1,0 +1,67 @@
+"""MATLAB v5 and v7.3, with axes as MATLAB shows them. Structs and cell arrays become groups."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import scipy.io
+
+from studyrunner.data.formats.arrays import Array, check_fits_memory
+
+
+class _Transposed:
+    """A v7.3 data set: MATLAB writes column-major, so HDF5 sees the axes reversed."""
+
+    def __init__(self, dataset: h5py.Dataset) -> None:
+        self._dataset, self.shape, self.dtype = dataset, dataset.shape[::-1], dataset.dtype
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._dataset[index if index is ... else tuple(index)[::-1]].T
+
+
+def _walk_v73(item: h5py.HLObject, name: str) -> Iterator[tuple[str, Array]]:
+    if isinstance(item, h5py.Group):
+        for key in item:
+            member = item[key]
+            if key.startswith("#") or "MATLAB_sparse" in member.attrs:
+                continue
+            if isinstance(member, h5py.Dataset) and "MATLAB_class" not in member.attrs:
+                if h5py.check_ref_dtype(member.dtype):  # one field of a struct array
+                    for number, reference in enumerate(member[...].ravel(), 1):
+                        yield from _walk_v73(item.file[reference], f"{name}/{number}/{key}")
+                    continue
+            yield from _walk_v73(member, f"{name}/{key}")
+    elif h5py.check_ref_dtype(item.dtype):
+        for number, reference in enumerate(item[...].ravel(), 1):
+            yield from _walk_v73(item.file[reference], f"{name}/{number}")
+    elif item.attrs.get("MATLAB_class") != b"char" and "MATLAB_empty" not in item.attrs:
+        yield name[1:], Array(_Transposed(item))
+
+
+def _walk_v5(value: Any, name: str) -> Iterator[tuple[str, Array]]:
+    if not isinstance(value, np.ndarray):
+        return
+    if value.dtype.names:
+        for number, record in enumerate(value.ravel("F"), 1):
+            group = name if value.size == 1 else f"{name}/{number}"
+            for key in value.dtype.names:
+                yield from _walk_v5(record[key], f"{group}/{key}")
+    elif value.dtype == object:
+        for number, cell in enumerate(value.ravel("F"), 1):
+            yield from _walk_v5(cell, f"{name}/{number}")
+    elif value.dtype.kind != "U" and value.size:
+        yield name, Array(value)
+
+
+@contextmanager
+def read(path: Path) -> Iterator[Mapping[str, Array]]:
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r", rdcc_nbytes=64 << 20) as file:
+            yield dict(_walk_v73(file, ""))
+    else:
+        check_fits_memory(path, path.stat().st_size)
+        variables = scipy.io.loadmat(path)
+        yield {n: a for name, value in variables.items() for n, a in _walk_v5(value, name)}

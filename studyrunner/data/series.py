@@ -1,0 +1,63 @@
+"""Whole simulations as samples, resampled to one length."""
+
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from studyrunner import machine
+from studyrunner.data.description import TRAINING, UNUSED, Description
+from studyrunner.data.snapshots import Samples, Snapshots
+from studyrunner.files import PARTIAL
+
+
+def members(about: Description, simulation: int) -> NDArray[np.intp]:
+    return np.flatnonzero((about.simulation == simulation) & (about.role != UNUSED))
+
+
+def lengths(about: Description) -> NDArray[np.intp]:
+    return np.bincount(about.simulation[about.role != UNUSED], minlength=len(about.parameters))
+
+
+def common_length(about: Description) -> int:
+    """That of the longest training simulation, so that none of them loses a step."""
+    return int(lengths(about)[about.simulations(TRAINING)].max())
+
+
+def resample(values: NDArray[Any], length: int) -> NDArray[Any]:
+    """Stretch the first axis to `length` steps, linearly."""
+    if len(values) == length:
+        return values
+    place = np.linspace(0, len(values) - 1, length)
+    before, after = np.floor(place).astype(int), np.ceil(place).astype(int)
+    share = (place - before).astype(values.dtype).reshape(-1, *(1 for _ in values.shape[1:]))
+    return np.asarray(values[before] * (1 - share) + values[after] * share)
+
+
+def series_roles(about: Description) -> NDArray[np.int8]:
+    roles = np.zeros(len(about.parameters), np.int8)
+    np.maximum.at(roles, about.simulation, about.role)
+    return roles
+
+
+def as_series(snapshots: Snapshots) -> Samples:
+    """Samples of shape (field, time, *space), kept beside the snapshots in the cache."""
+    about, path = snapshots.description, snapshots.folder / "series.f32"
+    length, roles = common_length(about), series_roles(about)
+    shape = (len(roles), about.shape[0], length, *about.shape[1:])
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            machine.check_disk(
+                path.parent, 4 * np.prod(shape, dtype=float), "the series", machine.MOVE_CACHE
+            )
+            with path.with_suffix(PARTIAL).open("wb") as file:
+                for simulation, role in enumerate(roles):
+                    steps = snapshots.samples.values[members(about, simulation)]
+                    steps = (
+                        steps if role != UNUSED else np.zeros((length, *about.shape), np.float32)
+                    )
+                    file.write(np.ascontiguousarray(resample(steps, length).swapaxes(0, 1)).data)
+            path.with_suffix(PARTIAL).replace(path)
+    values = np.asarray(np.memmap(path, np.float32, "r", shape=shape))
+    return Samples(values, roles, about.weight[:, None], about.coverage * length, about.gaps > 0)

@@ -1,0 +1,54 @@
+"""Standardised snapshots, mapped from the cache."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from studyrunner.data.description import Description
+
+VALUES = "values.f32"
+FILES = (VALUES, "description.npz", "description.json")  # in the order written
+
+
+@dataclass(frozen=True)
+class Samples:
+    """What a network is trained on and scored on: snapshots, or whole series."""
+
+    values: Any  # (sample, field, ...) float32, indexed by arrays; NaN in gaps
+    role: NDArray[np.int8]
+    weight: NDArray[np.float32]  # broadcasts against one sample
+    coverage: NDArray[np.float64]  # (field,): a training sample's total weight
+    has_gaps: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape[1:])
+
+    def indices(self, role: int) -> NDArray[np.intp]:
+        return np.flatnonzero(self.role == role)
+
+    @property
+    def varies(self) -> NDArray[np.bool_]:
+        """Per field."""
+        return np.asarray(self.weight.reshape(len(self.weight), -1).any(axis=1))
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    folder: Path
+    description: Description
+    samples: Samples
+
+    @staticmethod
+    def exist(folder: Path) -> bool:
+        return all((folder / name).exists() for name in FILES)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Snapshots":
+        about = Description.load(folder)
+        values = np.asarray(np.memmap(folder / VALUES, np.float32, "r")).reshape(-1, *about.shape)
+        samples = Samples(values, about.role, about.weight, about.coverage, about.gaps > 0)
+        return cls(folder, about, samples)

@@ -1,0 +1,33 @@
+"""The CPU time that a study will take, from a few timed steps."""
+
+import torch
+
+from studyrunner.data.description import TRAINING, VALIDATION
+from studyrunner.planning import Plan
+from studyrunner.training.probe import probe
+from studyrunner.training.process import tune_process
+from studyrunner.training.run import DeviceData
+
+_SCORING = 0.2  # epochs that one pass of the decoder over the training set would take
+
+
+def core_seconds(plan: Plan) -> float:
+    """With every run trained in full, at the largest size of each kind of model."""
+    threads = torch.get_num_threads()
+    tune_process(1)
+    try:
+        data, roles = (
+            DeviceData(plan.snapshots, torch.device("cpu")),
+            plan.snapshots.description.role,
+        )
+        kinds = {spec.model.takes_series: spec for spec in plan.largest}
+        paces = {kind: probe(spec, data).seconds_per_epoch for kind, spec in kinds.items()}
+    finally:
+        torch.set_num_threads(threads)
+    share = (roles == VALIDATION).sum() / (roles == TRAINING).sum()
+    runs = [
+        paces[spec.model.takes_series]
+        * (spec.epochs + _SCORING * share * (1.5 * spec.model.latent_dim + 50))
+        for spec in plan.largest
+    ]
+    return float(sum(runs) / len(runs) * plan.space.planned() * plan.space.study.search.seeds)

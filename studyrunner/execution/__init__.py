@@ -1,0 +1,1 @@
+"""Running a study on Ray: start-up, the driver, the workers and the cluster back ends."""

@@ -1,0 +1,107 @@
+"""How workers reach the study folder and the data: directly, or through an actor beside them."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import ray
+from filelock import FileLock
+
+from studyrunner import files, machine
+from studyrunner.data.snapshots import FILES, Snapshots
+from studyrunner.folder import StudyFolder
+
+_CHUNK = 32 << 20
+
+
+class Depot:
+    def __init__(self, study: Path, data: Path, checkpoint_disk: int) -> None:
+        self._folder, self._data, self._budget = StudyFolder(study), data, checkpoint_disk
+
+    def data_sizes(self) -> dict[str, int]:
+        return {name: (self._data / name).stat().st_size for name in FILES}
+
+    def read_data(self, name: str, start: int) -> bytes:
+        with (self._data / name).open("rb") as file:
+            file.seek(start)
+            return file.read(_CHUNK)
+
+    def load_checkpoint(self, run_id: str) -> bytes | None:
+        path = self._folder.checkpoint(run_id)
+        return path.read_bytes() if path.exists() else None
+
+    def save_checkpoint(self, run_id: str, content: bytes) -> bool:
+        """False if it would pass the bound; the run's earlier checkpoint then stays."""
+        path = self._folder.checkpoint(run_id)
+        path.parent.mkdir(exist_ok=True)
+        with FileLock(path.with_name(".lock")):
+            others = [other for other in path.parent.glob("p*") if other != path]
+            if len(content) + sum(map(_size, others)) > self._budget:
+                return False
+            files.write(path, content)
+        return True
+
+    def save_run(self, run_id: str, contents: dict[str, bytes], row: dict[str, Any] | None) -> None:
+        """A run that has ended keeps its files, even if a lost worker turns up with others."""
+        if self._folder.read_result(run_id) is None:
+            for name, content in contents.items():
+                files.write(self._folder.run(run_id) / name, content)
+            if row is not None:
+                self._folder.save_result(row)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:  # its run has just ended
+        return 0
+
+
+class RemoteDepot:
+    """A depot on the driver's node, with the same methods."""
+
+    def __init__(self, study: Path, data: Path, checkpoint_disk: int) -> None:
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        actor: Any = ray.remote(Depot)
+        self._actor = actor.options(
+            num_cpus=0,
+            max_concurrency=4,
+            max_restarts=-1,
+            max_task_retries=3,
+            scheduling_strategy=here,
+        ).remote(study, data, checkpoint_disk)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+
+        def call(*arguments: Any) -> Any:
+            try:
+                return ray.get(getattr(self._actor, name).remote(*arguments))
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause from None
+
+        return call
+
+
+def local_data(depot: Depot, original: Path) -> Snapshots:
+    """The data on this node: the driver's own copy if it is in sight, else fetched once."""
+    if Snapshots.exist(original):
+        return Snapshots.open(original)
+    folder = machine.cache_folder() / original.name
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with FileLock(folder.with_suffix(".lock")):
+        if not Snapshots.exist(folder):
+            shutil.rmtree(folder)
+            folder.mkdir(mode=0o700)
+            sizes = depot.data_sizes()
+            machine.check_disk(folder, sum(sizes.values()), "the data", machine.MOVE_CACHE)
+            for name, size in sizes.items():
+                partial = folder / f"{name}{files.PARTIAL}"
+                with partial.open("wb") as file:
+                    for start in range(0, size, _CHUNK):
+                        file.write(depot.read_data(name, start))
+                partial.replace(folder / name)
+    return Snapshots.open(folder)

@@ -1,0 +1,102 @@
+"""Ray's safe start-up: the environment of every Ray process that studyrunner starts.
+
+Left alone, Ray asks cloud metadata services who it is, listens on every interface and runs code
+for whoever connects. It reads the settings against that when it is imported, so Ray only ever runs
+in child processes that get this environment.
+"""
+
+import contextlib
+import os
+import secrets
+import shutil
+import signal
+import site
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from studyrunner import machine
+
+HOME = "STUDYRUNNER_RAY_HOME"
+TOKEN = "RAY_AUTH_TOKEN"
+_LONGEST_ROOT = 24  # Ray adds about 80 characters, and a socket's path holds 107
+
+_TUNE = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the study folder holds the state
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the searcher limits them, as nodes come and go
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+
+@contextlib.contextmanager
+def private_home() -> Iterator[Path]:
+    """A folder for Ray's sockets and logs, and for the file that stops its metadata requests."""
+    root = tempfile.gettempdir()
+    home = Path(tempfile.mkdtemp(prefix="sr", dir=root if len(root) <= _LONGEST_ROOT else "/tmp"))
+    try:
+        (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+        yield home
+    finally:
+        shutil.rmtree(home, ignore_errors=True)
+
+
+def _common(home: Path) -> dict[str, str]:
+    return {
+        HOME: str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+        "STUDYRUNNER_CACHE": str(machine.cache_folder()),
+        "no_proxy": "*",
+    } | _TUNE
+
+
+def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None) -> dict[str, str]:
+    """With one node, every port is on loopback. A token is always required."""
+    token = token or secrets.token_hex(32)
+    (home / "token").write_text(token)
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("RAY_") and not name.lower().endswith("_proxy")
+    }
+    return (
+        inherited
+        | _common(home)
+        | {
+            "HOME": str(home),
+            "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
+            "RAY_TMPDIR": str(home),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(int(several_nodes)),
+            "RAY_AUTH_MODE": "token",
+            TOKEN: token,
+            # Ray's helpers would each start a thread per core. Runs set their own count.
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+    )
+
+
+def for_existing_cluster(home: Path) -> dict[str, str]:
+    """The cluster's owner chose its addresses and token; no daemon is started."""
+    return dict(os.environ) | _common(home)
+
+
+def end_session(leader: int) -> None:
+    """Kill the processes of a session that this program started, and no others."""
+    for _ in range(100):
+        members = []
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError, psutil.Error):
+                if pid != os.getpid() and os.getsid(pid) == leader:
+                    if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                        members.append(pid)
+                        os.kill(pid, signal.SIGKILL)
+        if not members:
+            return
+        time.sleep(0.01)

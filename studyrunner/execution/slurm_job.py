@@ -1,0 +1,38 @@
+"""The body of a SLURM job: run the study, and requeue if the time limit comes first."""
+
+import json
+import signal
+import sys
+
+from studyrunner.console import Console
+from studyrunner.data.cache import prepare
+from studyrunner.data.snapshots import Snapshots
+from studyrunner.establish import check_same_data
+from studyrunner.execution import slurm
+from studyrunner.execution.supervisor import caught_signals
+from studyrunner.folder import StudyFolder
+from studyrunner.launching import carry_out
+from studyrunner.machine import cache_folder
+from studyrunner.settings.cluster import Cluster
+
+
+def main(path: str, settings: str) -> int:
+    folder, cluster = StudyFolder.open(path), Cluster.model_validate(json.loads(settings))
+    sys.path.append(folder.manifest["code_folder"])
+    cached = cache_folder() / folder.manifest["cache"]
+    snapshots = Snapshots.open(cached) if Snapshots.exist(cached) else prepare(folder.study.data)
+    check_same_data(folder, snapshots.description)
+    console = Console()
+    with caught_signals() as caught, folder.lock(patience=60) as lock:
+        result = carry_out(folder, snapshots, cluster, lock, caught, console)
+    if result.state == "interrupted" and signal.SIGUSR1 in caught:
+        if not folder.optional(folder.progress.name).get("trained"):
+            console.say("Nothing was trained within the time limit. Raise it, and launch again.")
+            return 1
+        console.say("The time limit is near: requeueing.")
+        slurm.requeue()
+    return result.exit_code
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

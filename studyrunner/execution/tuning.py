@@ -1,0 +1,188 @@
+"""Connects the study's schedule to Ray Tune: one searcher, one trial scheduler, one callback."""
+
+import contextlib
+import errno
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from studyrunner.errors import InputError
+from studyrunner.execution import environment, resources
+from studyrunner.execution.progress import Progress
+from studyrunner.execution.worker import Order, Report, Worker
+from studyrunner.search.run import Run
+from studyrunner.search.schedule import Schedule
+from studyrunner.settings.cluster import Cluster
+
+_CHECKPOINT_WAIT = 60  # seconds for the runs to save themselves when the study stops
+_NODE_WAIT = 300  # seconds without any node that fits, unless the cluster file says otherwise
+_TABLE_SHARE = 0.05  # of the driver's time, at most, for rewriting the table
+
+
+class _Ended(BaseException):
+    """Leaves Tune's loop at once; its own ending would summarise every trial again."""
+
+
+@dataclass
+class Tuning:
+    schedule: Schedule
+    progress: Progress
+    cluster: Cluster
+    request: resources.Resources
+    order: Callable[[Run, resources.Resources], Order]
+    stop: threading.Event
+    budget: float | None
+    _slots: int = 0
+    _last_slot: float = field(default_factory=time.monotonic)
+    _table_due: float | None = None
+    _table_rest: float = 0
+    _out_of_memory: Counter[str] = field(default_factory=Counter)
+    _trials: dict[str, Trial] = field(default_factory=dict)
+
+    def run(self, worker: type[Worker] = Worker) -> str:
+        """Returns why it ended: `done`, `interrupted` or `out of time`."""
+        self._refresh()
+        try:
+            tune.run(
+                worker,
+                name="study",
+                search_alg=_Searcher(self),
+                scheduler=_Scheduler(self),
+                callbacks=[_Heartbeat(self)],
+                num_samples=-1,
+                reuse_actors=True,
+                trial_name_creator=lambda trial: trial.config["order"].run.id,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+                storage_path=str(Path(os.environ[environment.HOME]) / "tune"),
+                raise_on_failed_trial=False,
+                verbose=0,
+            )
+        except _Ended as ended:
+            return str(ended)
+        finally:
+            self.progress.count(self.schedule)
+            self.schedule.table.write()
+        return "done"
+
+    def suggest(self) -> dict[str, Order] | str | None:
+        if len(self.schedule.running) >= (self.cluster.max_runs or max(self._slots, 1)):
+            return None
+        run = self.schedule.next_run()
+        if run is None:
+            return Searcher.FINISHED if self.schedule.done else None
+        request = self.request
+        if run.id in self._out_of_memory:
+            request = resources.with_more_room(request, self._out_of_memory[run.id])
+        return {"order": self.order(run, request)}
+
+    def reported(self, trial: Trial, report: Report) -> bool:
+        """Whether the run goes on."""
+        run: Run = trial.config["order"].run
+        if report.full_disk:
+            raise OSError(errno.ENOSPC, report.full_disk)
+        self._trials[run.id] = trial
+        self.progress.advance(run.id, report.epoch, report.pace)
+        if report.row is None or (not report.final and self.schedule.continues(run, report.row)):
+            return True
+        if report.final:
+            self.progress.scored(report.scoring)
+            self.schedule.record(report.row)
+        self._ended(run)
+        return False
+
+    def failed(self, trial: Trial) -> None:
+        run, error = trial.config["order"].run, trial.get_pickled_error()
+        print(f"{run.id} failed:\n{error}", flush=True)
+        cause = getattr(error, "cause", None) or error
+        lines = str(cause).strip().splitlines() or [""]
+        text = f"{type(cause).__name__}: {lines[0]}"[:300]
+        if error is None or isinstance(error, ray.exceptions.RayActorError):
+            text = "its worker process died, or its node was lost"
+        if "memory" in text.lower():
+            self._out_of_memory[run.id] += 1
+        self.schedule.fail(run, text)
+        self._ended(run)
+
+    def _ended(self, run: Run) -> None:
+        self._trials.pop(run.id, None)
+        self.progress.epochs.pop(run.id, None)
+        self._table_due = self._table_due or self._table_rest
+
+    def beat(self) -> None:
+        """Between Tune's steps. Slow work waits here until a free slot has its next run."""
+        if self.schedule.done:
+            raise _Ended("done")
+        if self.stop.is_set() or (self.budget and self.progress.elapsed > self.budget):
+            actors = [trial.temporary_state.ray_actor for trial in self._trials.values()]
+            saving = [actor.checkpoint_now.remote() for actor in actors if actor]
+            with contextlib.suppress(ray.exceptions.RayError):
+                ray.wait(saving, num_returns=len(saving), timeout=_CHECKPOINT_WAIT)
+            raise _Ended("interrupted" if self.stop.is_set() else "out of time")
+        if self.progress.due:
+            self._refresh()
+            if self._table_due is not None and (began := time.monotonic()) >= self._table_due:
+                self.schedule.table.write()
+                self._table_due = None
+                self._table_rest = began + (time.monotonic() - began) / _TABLE_SHARE
+
+    def _refresh(self) -> None:
+        self._slots = resources.slots(self.request)
+        if self._slots:
+            self._last_slot = time.monotonic()
+        elif time.monotonic() - self._last_slot > (self.cluster.wait or _NODE_WAIT):
+            raise InputError(f"no node with {resources.describe(self.request)} is left.")
+        self.progress.values["slots"] = min(self._slots, self.cluster.max_runs or self._slots)
+        self.progress.count(self.schedule)
+        self.progress.write(state="running")
+
+
+class _Searcher(Searcher):
+    def __init__(self, tuning: Tuning) -> None:
+        super().__init__()
+        self._tuning = tuning
+
+    def suggest(self, trial_id: str) -> Any:
+        return self._tuning.suggest()
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).touch()
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, tuning: Tuning) -> None:
+        super().__init__()
+        self._tuning = tuning
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        try:
+            return self.CONTINUE if self._tuning.reported(trial, result["report"]) else self.STOP
+        except OSError as error:  # Tune would take it for the trial's fault
+            raise _Ended(f"cannot write: {error}") from error
+
+    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        self._tuning.failed(trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune starts pending trials unasked; the default would scan all past trials each step."""
+
+
+class _Heartbeat(tune.Callback):
+    def __init__(self, tuning: Tuning) -> None:
+        self._tuning = tuning
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        self._tuning.beat()

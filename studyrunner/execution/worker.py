@@ -1,0 +1,137 @@
+"""The Ray Tune trainable: one process that takes run after run."""
+
+import errno
+import math
+import os
+import socket
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ray
+from ray import tune
+
+from studyrunner.execution.depot import Depot, local_data
+
+if TYPE_CHECKING:
+    from studyrunner.search.run import Run
+    from studyrunner.training.run import DeviceData, Training
+
+_FIRST_SLICE, _SLICE = 1.0, 2.0  # seconds of training between reports to the driver
+_RUNG_KEYS = ("status", "nmse", "mse", "energy", "prediction_error", "rms_corr", "max_abs_corr", "det_r", "det_r_active", "active", "needed")  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Order:
+    """A run, and what a worker needs to carry it out."""
+
+    run: "Run"
+    depot: Depot
+    data: Path
+    resources: dict[str, float]  # as Ray names them
+    checkpoint_every: float
+
+    def __repr__(self) -> str:
+        return self.run.id
+
+    def __deepcopy__(self, memo: object) -> "Order":
+        return self  # Tune copies a trial's configuration several times
+
+
+class Worker(tune.Trainable):
+    _data: "DeviceData | None" = None
+    _training: "Training | None" = None
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> Any:
+        return tune.PlacementGroupFactory([config["order"].resources]) if config else None
+
+    def __repr__(self) -> str:
+        return str(getattr(self, "config", {}).get("order", "run"))
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._training = None
+        return True
+
+    @property
+    def _order(self) -> Order:
+        order: Order = self.config["order"]
+        return order
+
+    def step(self) -> dict[str, Any]:
+        try:
+            return {"report": self._step()}
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            return {"report": Report(full_disk=str(error))}
+
+    def _step(self) -> "Report":
+        run, depot = self._order.run, self._order.depot
+        first = self._training is None
+        training = self._training = self._training or self._start()
+        targets = [*run.rungs[len(training.rungs) :], run.spec.epochs]
+        before, began = training.trainer.epoch, time.monotonic()
+        reached = training.advance(targets[0], _FIRST_SLICE if first else _SLICE)
+        epoch = training.trainer.epoch
+        pace = (epoch - before, time.monotonic() - began)
+        if not reached:
+            if time.monotonic() - self._saved > self._order.checkpoint_every:
+                self.checkpoint_now()
+            return Report(epoch, pace)
+        row, contents = training.outcome()
+        row = (
+            run.row
+            | row
+            | {"device": self._device, "node": _node_name(), "rungs": list(training.rungs)}
+        )
+        final = len(targets) == 1 or row["status"] == "diverged"
+        if not final:
+            scores = {key: row.get(key) for key in _RUNG_KEYS}
+            training.rungs.append({k: None if v != v else v for k, v in scores.items()})
+            row["rungs"] = list(training.rungs)
+        depot.save_run(run.id, contents, row if final else None)
+        if final:
+            self._training = None
+        return Report(epoch, pace, row, final, time.monotonic() - began - pace[1])
+
+    def _start(self) -> "Training":
+        import torch
+
+        from studyrunner.training.process import tune_process
+        from studyrunner.training.run import DeviceData, Training
+
+        order, share = self._order, self._order.resources.get("GPU", 0)
+        if self._data is None:
+            tune_process(math.ceil(order.resources["CPU"]))
+            self._device = torch.cuda.get_device_name() if share else "cpu"
+            if share:  # runs that share a card must not take each other's memory
+                torch.cuda.set_per_process_memory_fraction(float(share))
+            device = torch.device("cuda" if share else "cpu")
+            self._data = DeviceData(local_data(order.depot, order.data), device)
+        self._saved = time.monotonic()
+        return Training(order.run.spec, self._data, order.depot.load_checkpoint(order.run.id))
+
+    def checkpoint_now(self) -> None:
+        if self._training:
+            self._order.depot.save_checkpoint(self._order.run.id, self._training.checkpoint())
+            self._saved = time.monotonic()
+
+
+@dataclass(frozen=True)
+class Report:
+    epoch: float = 0
+    pace: tuple[float, float] = (0, 0)  # epochs since the last report, and their seconds
+    row: dict[str, Any] | None = None  # at a rung, or at the end
+    final: bool = False
+    scoring: float = 0  # seconds
+    full_disk: str | None = None
+
+
+def _node_name() -> str:
+    address = ray.util.get_node_ip_address()
+    name = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+    return (
+        name if address == "127.0.0.1" or "SLURMD_NODENAME" in os.environ else f"{name} ({address})"
+    )

@@ -1,0 +1,188 @@
+"""`launch`: from a study file to a report."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from studyrunner import files, machine, planning
+from studyrunner.console import Console
+from studyrunner.data.snapshots import Snapshots
+from studyrunner.errors import InputError
+from studyrunner.establish import check_extends, check_is_ours, establish, has_runs
+from studyrunner.execution import remote, slurm
+from studyrunner.execution.supervisor import caught_signals, supervise
+from studyrunner.folder import BASELINES, StudyFolder
+from studyrunner.models.spec import SERIES_MODEL
+from studyrunner.planning import Plan, Settings
+from studyrunner.search.space import Space
+from studyrunner.settings.cluster import Cluster
+
+_REPORT_EVERY = 600  # seconds
+
+
+@dataclass(frozen=True)
+class Launched:
+    folder: Path
+    state: str  # done, out of time, interrupted, submitted or planned
+    failed: int = 0  # runs
+
+    @property
+    def report(self) -> Path:
+        return StudyFolder(self.folder).report
+
+    @property
+    def exit_code(self) -> int:
+        return 130 if self.state == "interrupted" else int(self.failed > 0)
+
+
+def launch(
+    study: Settings,
+    out: str | Path | None = None,
+    *,
+    cluster: Settings | None = None,
+    overrides: Sequence[str] = (),
+    data: Any = None,
+    quick: bool = False,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Launched:
+    """Run a study and write its report; given the same `out` again, resume or extend it.
+
+    `study` and `cluster` are files, bundled names or dicts. `overrides` are `a.b=value` strings.
+    `data` is an array, a dict of arrays or an xarray object, in place of `data.path`.
+    Bad input raises `InputError`.
+    """
+    console = Console(quiet=quiet)
+    where = planning.read_cluster(cluster)
+    settings, document = planning.read_study(study, overrides, data)
+    folder = StudyFolder(out or planning.default_folder(settings, shrunk=quick))
+    if where.kind == "kuberay" or where.submits_to_ray:
+        if data is not None:
+            raise InputError(
+                "arrays cannot be sent to another cluster. Save them, and give a path."
+            )
+        return _hand_over(settings, where, folder, console, quick=quick, dry_run=dry_run)
+    check_is_ours(folder)
+    with document.blamed():
+        plan = planning.make_plan(settings, document, data, shrink=quick)
+        where = planning.fit_to_memory(plan, where)
+        if dry_run:
+            return _rehearse(plan, where, folder, console)
+        if job := slurm.queued_job(folder):
+            raise InputError(
+                f"SLURM job {job} is at work on {folder.path}. `scancel {job}` stops it."
+            )
+        folder.path.mkdir(parents=True, exist_ok=True)
+        with folder.lock() as lock:
+            folder = establish(folder, plan.space, plan.snapshots, document.folder, plan.shrunk)
+            console.plan(plan, folder)
+            if where.kind == "slurm":
+                job = slurm.submit(folder, str(settings.name), where)
+                console.say(
+                    f"Submitted SLURM job {job}. Follow it with: {console.command('status', folder)}"
+                )
+                return Launched(folder.path, "submitted")
+            with caught_signals() as caught:
+                return carry_out(folder, plan.snapshots, where, lock, caught, console)
+
+
+def _hand_over(
+    study: Any,
+    cluster: Cluster,
+    folder: StudyFolder,
+    console: Console,
+    *,
+    quick: bool,
+    dry_run: bool,
+) -> Launched:
+    if cluster.kind == "kuberay":
+        text = remote.manifest(study, cluster, folder.path, quick=quick)
+        console.say(text if dry_run else remote.apply(text))
+    else:
+        job = remote.ray_job(study, cluster, folder.path, quick=quick, dry_run=dry_run)
+        logs = f"Submitted. Follow it with: ray job logs --follow --address {cluster.address} {job}"
+        console.say(f"Would submit to {cluster.address}: {job}" if dry_run else logs)
+    return Launched(folder.path, "planned" if dry_run else "submitted")
+
+
+def _rehearse(plan: Plan, cluster: Cluster, folder: StudyFolder, console: Console) -> Launched:
+    if folder.exists and has_runs(folder):
+        check_extends(folder, plan.space, plan.snapshots.description)
+    console.plan(plan, folder)
+    if cluster.slurm:
+        console.say("\n" + slurm.script(folder, str(plan.space.study.name), cluster))
+    from studyrunner.estimate import core_seconds
+
+    cores = cluster.slurm.nodes * cluster.slurm.cpus_per_node if cluster.slurm else cluster.cpus
+    console.estimate(plan, core_seconds(plan), cores or machine.cpus())
+    return Launched(folder.path, "planned")
+
+
+def _in_background(work: Callable[[], object]) -> "Future[object]":
+    """In a daemon thread, which an interrupted launch does not wait for."""
+    future: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def _write_baselines(folder: StudyFolder, snapshots: Snapshots) -> None:
+    from threadpoolctl import threadpool_limits
+
+    from studyrunner.baselines import baselines
+
+    points = Space(folder.study, folder.about).largest() + [r["point"] for r in folder.points()]
+    with threadpool_limits(max(1, machine.cpus() // 4), user_api="blas"):
+        found = baselines(
+            snapshots,
+            max(point["latent_dim"] for point in points),
+            whole_series=any(point["model"] == SERIES_MODEL for point in points),
+        )
+    files.write_json(folder.path / BASELINES, found)
+
+
+def carry_out(
+    folder: StudyFolder,
+    snapshots: Snapshots,
+    cluster: Cluster,
+    lock: int,
+    caught: list[int],
+    console: Console,
+) -> Launched:
+    """Run what is missing in a prepared folder, and report on it."""
+    baselines = _in_background(lambda: _write_baselines(folder, snapshots))
+    reporting, reported = baselines, time.monotonic()
+
+    def show(progress: dict[str, Any]) -> None:
+        nonlocal reporting, reported
+        console.progress(progress, folder)
+        if reporting.done() and time.monotonic() - reported > _REPORT_EVERY:
+            from studyrunner.reporting import report
+
+            reporting, reported = _in_background(lambda: report(folder.path)), time.monotonic()
+
+    try:
+        state = supervise(folder, snapshots.folder, cluster, lock, caught, show)
+    finally:
+        console.close()
+    while not (caught or (baselines.done() and reporting.done())):
+        time.sleep(0.05)
+    if state == "interrupted" or not baselines.done():
+        console.say(f"Stopped. Repeat the command to resume {folder.path}.")
+        return Launched(folder.path, "interrupted")
+    baselines.result()
+    from studyrunner.reporting import conclude
+
+    results = conclude(folder, snapshots)
+    console.summary(results, state)
+    return Launched(folder.path, state, int((results.runs.status == "failed").sum()))

@@ -1,0 +1,46 @@
+"""Everything that fixes a network, so that it can be built again from saved weights."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from studyrunner.models.architecture import Architecture
+
+SERIES_MODEL = "lsh_vae"
+_CACHED_VALUES = 2_800_000  # activations that a core's share of the cache holds, about
+
+
+def is_custom(name: str) -> bool:
+    """Users' own penalties and networks are named `module:attribute`."""
+    return ":" in name
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    model: str
+    latent_dim: int
+    architecture: Architecture  # for lsh_vae only its shape counts: (field, time, *space)
+    factory: str | None = None  # a user's function that makes encoder and decoder
+    options: dict[str, Any] = field(default_factory=dict)  # the model's further settings
+
+    @property
+    def takes_series(self) -> bool:
+        return self.model == SERIES_MODEL
+
+    @property
+    def groups(self) -> list[int]:
+        """The sizes of the latent groups, the top one first."""
+        lower = self.options["groups"] - 1 if self.takes_series else 0
+        return [self.latent_dim, *[self.options.get("group_dim", 0)] * lower]
+
+    def part_size(self, device: str = "cpu") -> int:
+        """How many samples to pass through the network at a time."""
+        budget = _CACHED_VALUES * (100 if device == "cuda" else 1)
+        fewest = 1 if self.takes_series or self.architecture.activations > 10**6 else 16
+        return max(fewest, budget // self.architecture.activations)
+
+    @classmethod
+    def from_plain(cls, values: dict[str, Any]) -> "ModelSpec":
+        plan = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in values["architecture"].items()
+        }
+        return cls(**values | {"architecture": Architecture(**plan)})

@@ -1,0 +1,171 @@
+"""Reads and checks everything that a launch is given, before anything starts."""
+
+import pkgutil
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from studyrunner import machine, quick
+from studyrunner.data.cache import prepare
+from studyrunner.data.description import TRAINING
+from studyrunner.data.formats import memory
+from studyrunner.data.guessing import guess
+from studyrunner.data.parts import IN_MEMORY
+from studyrunner.data.snapshots import Snapshots
+from studyrunner.errors import InputError, Key, size_text
+from studyrunner.models.spec import is_custom
+from studyrunner.search.space import Space
+from studyrunner.settings.cluster import Cluster
+from studyrunner.settings.document import Document, find
+from studyrunner.settings.study import Study
+from studyrunner.training.recipes import RunSpec
+
+Settings = str | Path | Mapping[str, Any]
+_PROCESS = 400 << 20  # Python, PyTorch and Ray in one worker
+
+
+def _document(settings: Settings, bundle: str) -> Document:
+    if isinstance(settings, Mapping):
+        return Document("settings", deepcopy(dict(settings)), Path.cwd())
+    return Document.read(find(settings, bundle))
+
+
+def read_cluster(settings: Settings | None) -> Cluster:
+    document = _document(settings or {}, "clusters")
+    cluster = Cluster.from_document(document)
+    with document.blamed():
+        _check_request(cluster)
+    return cluster
+
+
+def read_study(
+    settings: Settings, overrides: Sequence[str], data: Any = None
+) -> tuple[Study, Document]:
+    document = _document(settings, "search_spaces")
+    if data is not None:
+        stated = document.values.get("data") or {}
+        guessed = guess(memory.wrap(data)).settings
+        guessed = {"fields": guessed["fields"]} if "axes" in stated else guessed
+        document.values["data"] = guessed | stated | {"path": IN_MEMORY}
+    for assignment in overrides:
+        document.override(assignment)
+    study = Study.from_document(document)
+    study.name = study.name or ("study" if isinstance(settings, Mapping) else Path(settings).stem)
+    return study, document
+
+
+def default_folder(study: Study, *, shrunk: bool) -> Path:
+    name = re.sub(r"[^\w.+-]+", "_", str(study.name)).strip("._") or "study"
+    return Path("studies") / (name + "-quick" * shrunk)
+
+
+def run_memory(spec: RunSpec) -> int:
+    """An estimate in bytes, the mapped data aside."""
+    model, plan = spec.model, spec.model.architecture
+    values = int(np.prod(plan.shape))
+    if model.takes_series:
+        weights = 2 * values // plan.shape[1] * model.options["width"]
+        return int(_PROCESS + 4 * (8 * weights + 7 * spec.batch_size * values))
+    # Weights, gradients, moments and copies; the batch's encoder, and one part's decoder.
+    batch = plan.activations * (2 * spec.batch_size + 3 * min(model.part_size(), spec.batch_size))
+    return _PROCESS + 4 * (8 * plan.parameters(model.latent_dim) + batch)
+
+
+@dataclass(frozen=True)
+class Plan:
+    space: Space
+    snapshots: Snapshots
+    shrunk: list[str] | None  # what --quick changed
+
+    @property
+    def largest(self) -> list[RunSpec]:
+        return [self.space.run_spec(point, 0) for point in self.space.largest()]
+
+    @property
+    def memory_per_run(self) -> int:
+        count = len(self.snapshots.description.indices(TRAINING))
+        sized = (replace(spec, batch_size=min(spec.batch_size, count)) for spec in self.largest)
+        return max(map(run_memory, sized))
+
+
+def _check_own_code(study: Study, folder: Path) -> None:
+    named: dict[Key, Any] = {("search", "model", name): name for name in study.search.models}
+    for key, name in (named | {("network",): study.network}).items():
+        if isinstance(name, str) and is_custom(name):
+            if str(folder) not in sys.path:
+                sys.path.append(str(folder))
+            try:
+                if name.startswith("__main__:"):
+                    raise ImportError("workers cannot import the script that launched them")
+                pkgutil.resolve_name(name)
+            except (ImportError, AttributeError) as error:
+                problem = f"cannot import {name} ({error}). Put its module beside the study file."
+                raise InputError(problem, key) from error
+
+
+def make_plan(study: Study, document: Document, data: Any, *, shrink: bool) -> Plan:
+    arrays = None if data is None else memory.wrap(data)
+    _check_own_code(study, document.folder)
+    try:
+        study = quick.with_less_data(study, arrays) if shrink else study
+    except InputError as error:
+        raise InputError(str(error), error.key or ("data", "path")) from None
+    snapshots, shrunk = prepare(study.data, arrays), None
+    if shrink:
+        study, shrunk = quick.with_less_work(study, snapshots.description)
+    space = Space(study, snapshots.description)
+    space.planned()  # refuses a grid that cannot be listed
+    return Plan(space, snapshots, shrunk)
+
+
+def fit_to_memory(plan: Plan, cluster: Cluster) -> Cluster:
+    """The cluster, with no more runs per node than its memory holds."""
+    slurm, needed = cluster.slurm, plan.memory_per_run
+    node = machine.memory() if cluster.kind == "local" else slurm and slurm.memory_per_node
+    if node and needed > node:
+        raise InputError(
+            f"one run needs about {size_text(needed)} of memory, and a node has {size_text(node)}. "
+            "Use a smaller network or batch size.",
+            ("network",),
+        )
+    cores = machine.cpus() if slurm is None else slurm.cpus_per_node
+    if node and not cluster.per_run.memory and needed * cores > node * cluster.per_run.cpus:
+        return cluster.model_copy(
+            update={"per_run": cluster.per_run.model_copy(update={"memory": needed})}
+        )
+    return cluster
+
+
+def _check_request(cluster: Cluster) -> None:
+    """Refuse at once what a known machine cannot give."""
+    wish, slurm, kube = cluster.per_run, cluster.slurm, cluster.kuberay
+    if cluster.kind == "local":
+        cpus, gpus, room = min(machine.cpus(), cluster.cpus or 10**6), None, machine.memory()
+        if wish.gpus:
+            import torch
+
+            gpus = torch.cuda.device_count()
+    elif slurm:
+        cpus, gpus, room = slurm.cpus_per_node, slurm.gpus_per_node, slurm.memory_per_node or 0
+    elif kube:
+        cpus, gpus, room = kube.cpus_per_worker, kube.gpus_per_worker, kube.memory_per_worker
+    else:
+        return
+    limits = {
+        "cpus": (wish.cpus, cpus),
+        "gpus": (wish.gpus, gpus),
+        "memory": (wish.memory, room or None),
+    }
+    for name, (asked, there) in limits.items():
+        if asked and there is not None and asked > there:
+            asked_text, there_text = (
+                size_text(n) if name == "memory" else f"{n:g}" for n in (asked, there)
+            )
+            problem = f"each run asks for {asked_text}, but a node has {there_text}. Ask for less."
+            raise InputError(problem, ("per_run", name))

@@ -1,0 +1,1 @@
+"""Which points are trained, and in what order."""

@@ -1,0 +1,190 @@
+"""The ledger of a study: which run comes next, and what each result leads to. No Ray."""
+
+import re
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from studyrunner.folder import StudyFolder
+from studyrunner.search import halving
+from studyrunner.search.run import Run
+from studyrunner.search.sampler import Sampler
+from studyrunner.search.space import Point, Space, identity
+from studyrunner.table import Row, Table
+
+
+@dataclass
+class _Entry:
+    number: int
+    point: Point
+    promoted: bool | None  # whether it gets every seed; None until its first has ended
+
+
+class Schedule:
+    def __init__(self, folder: StudyFolder, space: Space, retries: int) -> None:
+        self._folder, self._space, self._retries = folder, space, retries
+        search = space.study.search
+        self._seeds = search.seeds
+        self.halves = search.halving and search.sampler != "grid"
+        self._judge = halving.Judge(space.objectives, folder.correlation_threshold)
+        self._entries = [_Entry(**record) for record in folder.points()]
+        self._tried = {identity(entry.point) for entry in self._entries}
+        self._starts = {identity(point): point for point in space.starts}
+        self._new_starts = deque(p for key, p in self._starts.items() if key not in self._tried)
+        self._planned = space.planned([entry.point for entry in self._entries])
+        self._typical_epochs = float(np.mean([point["epochs"] for point in space.largest()]))
+        self._sampler = Sampler(space, len(self._entries))
+
+        self.table = Table(folder, fresh=True)
+        for run_id, row in list(self.table.rows.items()):
+            if row["status"] == "failed":  # the machine's fault, so it is tried again
+                folder.result(run_id).unlink()
+                del self.table.rows[run_id]
+            else:
+                folder.checkpoint(run_id).unlink(missing_ok=True)
+        self._peers: dict[int, dict[int, list[float]]] = defaultdict(dict)  # by rung and point
+        self._queue: deque[Run] = deque()
+        self.running: dict[str, Run] = {}
+        self.attempts: Counter[str] = Counter()
+        self._owed: Counter[int] = Counter()
+        for row in self.table.rows.values():
+            self._note_peers(row)
+        for entry in self._entries:
+            self._advance(entry)
+        self._sampler.keep_journal(folder.journal)
+        self.table.write()
+
+    @property
+    def done(self) -> bool:
+        return not (self._queue or self.running or self.unsampled)
+
+    @property
+    def may_halve(self) -> bool:
+        return self.halves and self._planned > max(halving.FEWEST_PEERS, len(self._starts))
+
+    @property
+    def unsampled(self) -> int:
+        return self._planned - len(self._entries)
+
+    def next_run(self) -> Run | None:
+        while not self._queue and self.unsampled:
+            point = (
+                self._new_starts.popleft() if self._new_starts else self._sampler.ask(self._tried)
+            )
+            if point is None:
+                self._planned = len(self._entries)
+                break
+            self._tried.add(identity(point))
+            self._entries.append(entry := _Entry(len(self._entries), point, None))
+            self._folder.save_point(vars(entry))
+            self._advance(entry)
+        if not self._queue:
+            return None
+        run = self._queue.popleft()
+        self.running[run.id] = run
+        return run
+
+    def continues(self, run: Run, row: Row) -> bool:
+        """Judge a run at a rung. If it is to stop, that is its result."""
+        rung, entry = run.rungs.index(row["epochs"]), self._entries[row["point"]]
+        peers = [costs for number, costs in self._peers[rung].items() if number != entry.number]
+        self._peers[rung][entry.number] = self._judge.costs(row)
+        if self._protected(entry) or self._judge.promising(row, peers, final=False):
+            return True
+        reason = f"clearly behind its peers after {row['epochs']} of {run.spec.epochs} epochs"
+        self._conclude(row | {"status": "stopped", "reason": reason})
+        return False
+
+    def record(self, row: Row) -> None:
+        """Take note of a result that is in the study folder."""
+        del self.running[row["run_id"]]
+        self.table.add(row)
+        self._note_peers(row)
+        self._owed[row["point"]] -= 1
+        if not self._owed[row["point"]]:
+            self._advance(self._entries[row["point"]])
+
+    def fail(self, run: Run, cause: str) -> None:
+        if (row := self._folder.read_result(run.id)) is not None:  # it died after its last write
+            self.record(row)
+        elif self.attempts[run.id] < self._retries:
+            self.attempts[run.id] += 1
+            self._queue.appendleft(self.running.pop(run.id))
+        else:
+            self._conclude(run.row | {"status": "failed", "reason": cause})
+
+    def _conclude(self, row: Row) -> None:
+        self._folder.save_result(row)
+        self.record(row)
+
+    def _protected(self, entry: _Entry) -> bool:
+        """Starting points give whole curves, and the first points have too few peers."""
+        early = entry.number < halving.FEWEST_PEERS
+        return early or not self.halves or identity(entry.point) in self._starts
+
+    def _note_peers(self, row: Row) -> None:
+        if row["seed"] == 0:
+            for rung, scores in enumerate(row.get("rungs") or ()):
+                self._peers[rung][row["point"]] = self._judge.costs(scores)
+            if row["status"] in ("finished", "collapsed"):
+                self._peers[-1][row["point"]] = self._judge.costs(row)
+
+    def _advance(self, entry: _Entry) -> None:
+        """Queue the runs that a point is owed; tell Optuna of it once it is owed none."""
+        runs = [self._run(entry, seed) for seed in range(self._seeds)]
+        first = self.table.rows.get(runs[0].id)
+        if (
+            entry.promoted is None
+            and not self._protected(entry)
+            and first
+            and first["status"] != "failed"
+        ):
+            peers = [costs for n, costs in self._peers[-1].items() if n != entry.number]
+            entry.promoted = first["status"] == "finished" and self._judge.promising(
+                first, peers, final=True
+            )
+            self._folder.save_point(vars(entry))
+        if not (entry.promoted or self._protected(entry)):
+            runs = runs[:1]
+        elif first and first["status"] == "stopped":  # halving was switched off since
+            self._folder.result(first["run_id"]).unlink()
+            del self.table.rows[first["run_id"]]
+        missing = [run for run in runs if run.id not in self.table.rows]
+        self._owed[entry.number] = len(missing)
+        self._queue.extend(missing)
+        if not missing:
+            self._tell(entry, [self.table.rows[run.id] for run in runs])
+
+    def _tell(self, entry: _Entry, rows: list[Row]) -> None:
+        rows = [row for row in rows if row["status"] != "failed"]
+        values = np.array(
+            [[row.get(name) for name in self._space.objectives] for row in rows], float
+        )
+        known = np.isfinite(values)
+        with np.errstate(invalid="ignore"):
+            scores = np.where(known, values, 0).sum(axis=0) / known.sum(axis=0)
+        feasible = all(row["status"] in ("finished", "stopped") for row in rows)
+        self._sampler.tell(
+            entry.point, entry.number, scores.tolist() if rows else None, feasible=feasible
+        )
+
+    def _run(self, entry: _Entry, seed: int) -> Run:
+        point, spec = entry.point, self._space.run_spec(entry.point, seed)
+        model = re.sub(r"\W", "_", point["model"].rsplit(":", 1)[-1])
+        run_id = f"p{entry.number:04d}-{model}-m{point['latent_dim']}-s{seed}"
+        row: dict[str, Any] = {"run_id": run_id, "point": entry.number, "seed": seed, **point}
+        row["planned_epochs"] = row.pop("epochs")
+        row["applied_weight"] = spec.weight if "weight" in point else None
+        rungs = halving.rung_epochs(spec.epochs) if self.halves and seed == 0 else []
+        return Run(run_id, row, spec, rungs)
+
+    def work_left(self) -> tuple[float, float]:
+        """Runs and epochs yet to start, were every point trained in full."""
+        runs, epochs = float(len(self._queue)), float(sum(run.spec.epochs for run in self._queue))
+        later = self.unsampled * self._seeds
+        for run in self.running.values():
+            entry = self._entries[run.row["point"]]
+            later += (self._seeds - 1) * (entry.promoted is None and not self._protected(entry))
+        return runs + later, epochs + later * self._typical_epochs

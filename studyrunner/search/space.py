@@ -1,0 +1,282 @@
+"""The points that a study may train: its settings with their defaults, for the data at hand."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from studyrunner.data.description import TRAINING, VALIDATION, Description
+from studyrunner.data.series import common_length
+from studyrunner.errors import InputError, Key
+from studyrunner.models import architecture
+from studyrunner.models.spec import SERIES_MODEL, ModelSpec, is_custom
+from studyrunner.search.weights import DEFAULT_WEIGHTS
+from studyrunner.settings.choices import MAX_GRID, Range
+from studyrunner.settings.study import SERIES_DEFAULTS, Layers, ModelSettings, Study
+from studyrunner.training.recipes import RECIPES, RunSpec, batch_count, recipe_name
+
+Point = dict[str, Any]  # `model`, and a value for each of that model's settings
+TRAINING_KEYS = ("epochs", "batch_size", "learning_rate")
+
+
+def identity(point: Point) -> str:
+    stated = {name: value for name, value in point.items() if (name, value) != ("warmup_epochs", 0)}
+    return json.dumps(stated, sort_keys=True)
+
+
+@dataclass(frozen=True)
+class Dimension:
+    label: str  # its name for Optuna: `latent_dim`, or `uae.weight` for a model's own
+    key: Key  # in the study file
+    values: Sequence[Any] | None  # None for a range of real numbers
+    range: Range[Any] | None = None
+
+    @classmethod
+    def of(cls, choice: Any, label: str, key: Key) -> "Dimension":
+        if not isinstance(choice, Range):
+            return cls(
+                label, key, tuple(dict.fromkeys(choice if isinstance(choice, list) else [choice]))
+            )
+        if choice.count or choice.low == choice.high:
+            shares = np.linspace(0, 1, choice.count or 1).tolist()
+            return cls(label, key, tuple(dict.fromkeys(map(choice.at, shares))))
+        whole = isinstance(choice.low, int)
+        return cls(label, key, range(choice.low, choice.high + 1) if whole else None, choice)
+
+    @property
+    def searched(self) -> bool:
+        return self.values is None or len(self.values) > 1
+
+    @property
+    def bounds(self) -> tuple[Any, Any]:
+        if self.range:
+            return self.range.low, self.range.high
+        assert self.values
+        return min(self.values), max(self.values)
+
+    def __contains__(self, value: Any) -> bool:
+        low, high = self.bounds
+        return bool(low <= value <= high if self.values is None else value in self.values)
+
+
+def network_for(study: Study, shape: tuple[int, ...], *, grid: bool) -> architecture.Architecture:
+    network = study.network
+    if isinstance(network, Layers):
+        layers = tuple(network.channels), tuple(network.dense), network.activation
+        plan = architecture.Architecture(shape, *layers)
+    else:
+        plan = architecture.named(network, shape, grid=grid)
+    if plan.channels and not grid:
+        problem = "convolutions need a grid, and the data has points. Use 'auto' or dense layers."
+        raise InputError(problem, ("network",))
+    return plan
+
+
+def _combine(model: str, dimensions: dict[str, Dimension]) -> Iterator[Point]:
+    for dimension in dimensions.values():
+        if dimension.values is None:
+            raise InputError(
+                "a grid or a starting point needs listed values. Give a list, or add 'count' "
+                "to the range.",
+                dimension.key,
+            )
+    size = math.prod(len(dimension.values or ()) for dimension in dimensions.values())
+    if size > MAX_GRID:
+        problem = f"{model} has {size:,} listed points; the limit is {MAX_GRID:,}. Use a sampler."
+        raise InputError(problem, ("search",))
+    for values in product(*(dimension.values or () for dimension in dimensions.values())):
+        yield {"model": model, **dict(zip(dimensions, values, strict=True))}
+
+
+class Space:
+    def __init__(self, study: Study, about: Description) -> None:
+        self.study, self._about = study, about
+        self.network = network_for(study, about.shape, grid=about.geometry.is_grid)
+        self.objectives = study.objectives(parametric=bool(about.parameter_names))
+        self._snapshots = len(about.indices(TRAINING))
+        self._simulations = len(about.simulations(TRAINING))
+        self._check_data()
+        self.models = {
+            name: self._dimensions(name, settings, ("search", "model", name))
+            for name, settings in study.search.model.items()
+        }
+        starts = {identity(point): point for point in self._starts()}
+        self.starts = [point for point in starts.values() if not self.objection(point)]
+        self.skipped = self._check_batches(list(starts.values()))
+
+    def _check_data(self) -> None:
+        about = self._about
+        if "prediction_error" in self.objectives and not about.parameter_names:
+            raise InputError("prediction_error needs 'data.parameters'.", ("search", "objectives"))
+        shared = np.intersect1d(about.simulations(TRAINING), about.simulations(VALIDATION))
+        if SERIES_MODEL in self.study.search.models and (self._simulations < 3 or len(shared)):
+            raise InputError(
+                f"lsh_vae learns whole simulations, and needs at least 3 to train on; there "
+                f"are {self._simulations}. Name a simulation axis in 'data.axes'.",
+                ("search", "model", SERIES_MODEL),
+            )
+
+    def _dimensions(self, model: str, settings: ModelSettings, key: Key) -> dict[str, Dimension]:
+        study, series = self.study, model == SERIES_MODEL
+        own = (SERIES_DEFAULTS if series else {}) | settings.given()
+        if model in DEFAULT_WEIGHTS and "weight" not in own:
+            low, high = (w * study.training.reference_variance for w in DEFAULT_WEIGHTS[model])
+            count = 5 if study.search.sampler == "grid" else None
+            own["weight"] = Range[float](low=low, high=high, log=True, count=count)
+        found = {
+            "latent_dim": Dimension.of(
+                study.search.latent_dim, "latent_dim", ("search", "latent_dim")
+            )
+        }
+        found |= {name: Dimension.of(v, f"{model}.{name}", (*key, name)) for name, v in own.items()}
+        recipe = RECIPES[self.recipe(model)]
+        for name in ("batch_size", "learning_rate", "epochs"):
+            stated = None if series and name == "batch_size" else getattr(study.training, name)
+            default = getattr(recipe, name)
+            if name == "epochs":
+                copies = 1 + found["resamples"].bounds[1] if series else 1
+                samples = self._simulations * copies if series else self._snapshots
+                default = recipe.default_epochs(batch_count(samples, found["batch_size"].bounds[0]))
+            found.setdefault(name, Dimension.of(stated or default, name, ("training", name)))
+        return found
+
+    def _starts(self) -> Iterator[Point]:
+        for index, start in enumerate(self.study.search.start or ()):
+            key: Key = ("search", "start", index)
+            base = self.study.search.model.get(start.model, ModelSettings())
+            dimensions = self._dimensions(start.model, base, key)
+            for name in type(start).model_fields.keys() - {"model"}:
+                if (choice := getattr(start, name)) is not None:
+                    dimensions[name] = Dimension.of(choice, name, (*key, name))
+            points = _combine(start.model, dimensions)
+            yield from points if start.batch_size else map(self.fitted, points)
+
+    def _check_batches(self, starts: list[Point]) -> list[str]:
+        """Why some points are skipped; an error if all are."""
+        extremes = [
+            self.fitted(
+                {
+                    "model": model,
+                    "latent_dim": own["latent_dim"].bounds[end],
+                    "batch_size": own["batch_size"].bounds[1 - end],
+                }
+            )
+            for end in (0, 1)
+            for model, own in self.models.items()
+        ]
+        reasons = {p["model"]: why for p in [*extremes, *starts] if (why := self.objection(p))}
+        if not self.starts and all(map(self.objection, extremes[: len(self.models)])):
+            key = (
+                ("training", "batch_size")
+                if self.study.training.batch_size
+                else ("search", "latent_dim")
+            )
+            raise InputError(
+                f"no point can be trained: {self.objection(extremes[0])}. Raise the batch size "
+                "or lower latent_dim.",
+                key,
+            )
+        return list(reasons.values())
+
+    def objection(self, point: Point) -> str | None:
+        """Why a point's penalty is meaningless on its batches, if it is."""
+        batch, model = min(point["batch_size"], self._snapshots), point["model"]
+        needed = {"uae": point["latent_dim"] + 1, "oae": point["latent_dim"]}.get(model, 1)
+        if batch >= needed:
+            return None
+        limit = "the training set has" if batch < point["batch_size"] else "the batch size is"
+        return f"{model} with latent_dim {point['latent_dim']} needs batches of {needed}, and {limit} {batch}"
+
+    def listed(self) -> list[Point] | None:
+        """Every point that can be trained, models taking turns; None if there are too many."""
+        try:
+            grids = [
+                list(map(self.fitted, _combine(model, own))) for model, own in self.models.items()
+            ]
+            if (size := sum(map(len, grids))) > MAX_GRID:
+                problem = f"the grid has {size:,} points; the limit is {MAX_GRID:,}. Use a sampler."
+                raise InputError(problem, ("search",))
+        except InputError:
+            if self.study.search.sampler == "grid":
+                raise
+            return None
+        turns = sorted(
+            (i / len(grid), n, i) for n, grid in enumerate(grids) for i in range(len(grid))
+        )
+        return [grids[n][i] for _, n, i in turns if not self.objection(grids[n][i])]
+
+    def planned(self, known: Sequence[Point] = ()) -> int:
+        """How many points the study will have."""
+        fixed = {identity(point) for point in (*known, *self.starts)}
+        listed = self.listed()
+        most = math.inf if listed is None else len(fixed | set(map(identity, listed)))
+        wanted = most if self.study.search.sampler == "grid" else self.study.search.points
+        return int(max(len(fixed), min(most, wanted)))
+
+    def largest(self) -> list[Point]:
+        """Per model the point with the highest settings, and the starting points."""
+        return self.starts + [
+            self.fitted(
+                {"model": model} | {name: dimension.bounds[1] for name, dimension in own.items()}
+            )
+            for model, own in self.models.items()
+        ]
+
+    def __contains__(self, point: Point) -> bool:
+        own = self.models.get(point["model"])
+        if own is None or own.keys() != point.keys() - {"model"}:
+            return False
+        if self._fits_batch(point):
+            own = {name: dimension for name, dimension in own.items() if name != "batch_size"}
+        return self.fitted(point) == point and all(point[name] in own[name] for name in own)
+
+    def _fits_batch(self, point: Point) -> bool:
+        return self.study.training.batch_size is None and self.recipe(point["model"]) == "fast"
+
+    def fitted(self, point: Point) -> Point:
+        """The fast recipe's batch is doubled until it is comfortably above the latent dimension."""
+        if not self._fits_batch(point):
+            return point
+        doubled = 1 << math.ceil(math.log2(1.25 * point["latent_dim"]))
+        return point | {"batch_size": max(RECIPES["fast"].batch_size, doubled)}
+
+    def recipe(self, model: str) -> str:
+        return recipe_name(
+            self.study.training.recipe, self.study.network, series=model == SERIES_MODEL
+        )
+
+    def run_spec(self, point: Point, seed: int) -> RunSpec:
+        training, network, model = self.study.training, self.study.network, point["model"]
+        plan, factory = (
+            self.network,
+            network if isinstance(network, str) and is_custom(network) else None,
+        )
+        if model == SERIES_MODEL:
+            fields, *space = self._about.shape
+            plan = architecture.Architecture(
+                (fields, common_length(self._about), *space), (), (), ""
+            )
+        options = {
+            k: v
+            for k, v in point.items()
+            if k not in ("model", "latent_dim", "weight", *TRAINING_KEYS)
+        }
+        return RunSpec(
+            ModelSpec(
+                model,
+                point["latent_dim"],
+                plan,
+                None if model == SERIES_MODEL else factory,
+                options,
+            ),
+            weight=point.get("weight", 0) / training.reference_variance,
+            seed=seed,
+            recipe=self.recipe(model),
+            prune_from_epoch=training.prune_from_epoch,
+            prune_threshold=training.prune_threshold,
+            **{name: point[name] for name in TRAINING_KEYS},
+        )

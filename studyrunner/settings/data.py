@@ -1,0 +1,160 @@
+"""The `data` section of a study file."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+    model_validator,
+)
+
+from studyrunner.errors import InputError
+from studyrunner.settings.base import Count, Name, Natural, Number, OneOrMore, Section
+
+SERIES_AXES = ("simulation", "time", "sample")
+GRID_AXES = ("x", "y", "z")
+SPACE_AXES = (*GRID_AXES, "point")
+UNSETTLED = "?"
+
+
+def _settled(axis: Any) -> Any:
+    if isinstance(axis, str) and UNSETTLED in axis:
+        raise ValueError(
+            "the data file does not settle this axis. Replace each '?' by the axis's name: "
+            f"{', '.join((*SERIES_AXES, 'component', *SPACE_AXES))}."
+        )
+    return axis
+
+
+def _absolute(path: str, info: ValidationInfo) -> str:
+    return os.path.normpath(Path(info.context or Path.cwd()) / os.path.expanduser(path))
+
+
+def _share_or_count(value: float) -> float:
+    if value >= 1 and value != int(value):
+        raise ValueError(f"give a share below 1 or a whole number, not {value}.")
+    return value
+
+
+Axis = Annotated[
+    Literal["simulation", "time", "sample", "component", "x", "y", "z", "point"],
+    Name,
+    BeforeValidator(_settled),
+]
+Located = Annotated[Literal["x", "y", "z", "point", "time", "simulation"], Name]
+FilePath = Annotated[str, Field(min_length=1), AfterValidator(_absolute)]
+
+
+class OtherFile(Section):
+    path: FilePath
+    """A file, or a pattern, laid out like the training data."""
+
+
+HeldOut = Annotated[
+    Annotated[
+        float,
+        Field(gt=0, allow_inf_nan=False),
+        Number,
+        AfterValidator(_share_or_count),
+        Tag("<amount>"),
+    ]
+    | Annotated[OtherFile, Tag("<file>")],
+    Discriminator(lambda value: "<file>" if isinstance(value, dict | OtherFile) else "<amount>"),
+]
+
+
+class Parameters(Section):
+    array: str | None = None
+    """An array in the data file, with one row per simulation."""
+    table: FilePath | None = None
+    """Or a CSV or Parquet table with one row per simulation."""
+    names: OneOrMore[str]
+    """The array's columns, or the table's columns to use."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.array is None) == (self.table is None):
+            raise ValueError("give either 'array' or 'table'.")
+        return self
+
+
+class Data(Section):
+    path: FilePath | None = None
+    """The data file, or a pattern such as frames/*.dat; relative to the study file."""
+    builtin: Annotated[Literal["ditching", "periodic_flow", "travelling_front"], Name] | None = None
+    """A synthetic stand-in, instead of a path."""
+    seed: Natural | None = None
+    """The seed of the built-in data."""
+    groups: str | None = None
+    """A pattern such as case_*, where each matching group holds one simulation or time step."""
+    fields: OneOrMore[str] | None = None
+    """The arrays, or a table's columns, to model."""
+    axes: OneOrMore[Axis] | None = None
+    """The axes as stored. With several files or groups, the first names what they stand for."""
+    components: OneOrMore[str] | None = None
+    """Names for the entries of the component axis."""
+    coordinates: dict[Located, str] | None = None
+    """The array or column with each axis's coordinates."""
+    cells: str | None = None
+    """An array of triangles or quadrilaterals, to draw a mesh."""
+    weights: str | None = None
+    """An array of cell areas or volumes, which weight the loss, the metrics and POD."""
+    fill_value: Annotated[float, Number] | None = None
+    """A number that marks missing values, besides NaN."""
+    decimal: Literal[".", ","] | None = None
+    """A text table's decimal mark, where its numbers leave that open."""
+    scaling: Annotated[Literal["field", "shared"], Name] = "field"
+    """Divide each field by its own deviation, or all by one (for fields in one unit)."""
+    parameters: Parameters | None = None
+    validation: HeldOut | None = None
+    """A share, a count, or {path: FILE}. Whole simulations if there are several. Default 0.1."""
+    test: HeldOut | None = None
+    """Held out like `validation`, and scored for the recommended run only."""
+    limit: Count | None = None
+    """Train on about this many snapshots at most, evenly spread."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.path is None) == (self.builtin is None):
+            raise ValueError("give either 'path' or 'builtin'.")
+        if self.builtin:
+            self._check_builtin()
+            return self
+        if self.seed is not None:
+            raise InputError("only built-in data has a seed. Remove it.", ("seed",))
+        for name in ("fields", "axes"):
+            values = getattr(self, name)
+            if values is None:
+                raise ValueError(f"'{name}' is required. `studyrunner inspect FILE` suggests it.")
+            if len(set(values)) < len(values):
+                raise InputError(f"{values} has a name twice. Keep one.", (name,))
+        self._check_axes(set(self.axes or ()))
+        return self
+
+    def _check_builtin(self) -> None:
+        allowed = {"builtin", "seed", "scaling", "validation", "test", "limit"}
+        for name in self.plain().keys() - allowed:
+            raise InputError("built-in data fixes this. Remove it, or give a 'path'.", (name,))
+        for name in ("validation", "test"):
+            if isinstance(getattr(self, name), OtherFile):
+                raise InputError("built-in data takes a share or a count.", (name,))
+
+    def _check_axes(self, axes: set[str]) -> None:
+        if not axes & set(SERIES_AXES):
+            raise InputError("one axis must be time, sample or simulation.", ("axes",))
+        if {"time", "sample"} <= axes:
+            raise InputError("give time or sample, not both.", ("axes",))
+        if not axes & set(SPACE_AXES):
+            raise InputError("at least one axis must be x, y, z or point.", ("axes",))
+        if "point" in axes and axes & set(GRID_AXES):
+            raise InputError("give point or grid axes (x, y, z), not both.", ("axes",))
+        if self.components and "component" not in axes:
+            raise InputError("'axes' has no component axis. Add it.", ("components",))
+        if self.parameters and "simulation" not in axes:
+            raise InputError("parameters need a simulation axis. Add it.", ("parameters",))

@@ -1,0 +1,225 @@
+"""The study file: what to search. Where it runs is the cluster file's business."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_validator,
+)
+
+from studyrunner.errors import InputError, suggest
+from studyrunner.models.spec import SERIES_MODEL, is_custom
+from studyrunner.settings.base import (
+    Count,
+    Duration,
+    Name,
+    Natural,
+    NonNegative,
+    OneOrMore,
+    Positive,
+    Section,
+    canonical,
+)
+from studyrunner.settings.choices import choice_of
+from studyrunner.settings.data import Data
+
+if TYPE_CHECKING:
+    Counts = Naturals = Rates = Weights = Shares = Any
+else:
+    Counts, Naturals = choice_of(Count), choice_of(Natural)
+    Rates, Weights = choice_of(Positive), choice_of(NonNegative)
+    Shares = choice_of(Annotated[NonNegative, Field(lt=1)])
+
+SERIES_DEFAULTS = {
+    "groups": 3,
+    "group_dim": 8,
+    "width": 64,
+    "resamples": 3,
+    "amplitude": 0.3,
+    "offset": 0.3,
+}
+MODEL_KEYS = {
+    "ae": (),
+    "oae": ("weight", "warmup_epochs"),
+    "uae": ("weight", "warmup_epochs"),
+    "beta_vae": ("weight", "warmup_epochs"),
+    SERIES_MODEL: ("weight", *SERIES_DEFAULTS, "batch_size"),
+}
+Objective = Literal[
+    "nmse", "mse", "energy", "prediction_error", "rms_corr", "max_abs_corr", "det_r",
+    "det_r_active", "active", "needed",
+]  # fmt: skip
+_IMPORT = r"[A-Za-z_][\w.]*:[A-Za-z_]\w*"
+
+
+def _known_model(name: str) -> str:
+    if name not in MODEL_KEYS and not re.fullmatch(_IMPORT, name):
+        raise ValueError(f"unknown model '{name}'. {suggest(name, MODEL_KEYS)}")
+    return name
+
+
+ModelName = Annotated[str, Name, AfterValidator(_known_model)]
+
+
+class ModelSettings(Section):
+    weight: Weights | None = None
+    """The penalty's weight, for data of variance `training.reference_variance`."""
+    warmup_epochs: Naturals | None = None
+    """Raise the weight from 0 over this many epochs."""
+    groups: Counts | None = None
+    """lsh_vae: latent groups; `latent_dim` is the size of the top one."""
+    group_dim: Counts | None = None
+    """lsh_vae: the size of each lower group."""
+    width: Counts | None = None
+    """lsh_vae: channels of the convolutions."""
+    resamples: Naturals | None = None
+    """lsh_vae: copies of each series per epoch, resampled in time."""
+    amplitude: Shares | None = None
+    """lsh_vae: the largest random change of amplitude."""
+    offset: Shares | None = None
+    """lsh_vae: the largest random offset, relative to the amplitude."""
+    batch_size: Counts | None = None
+    """lsh_vae: series per batch."""
+
+    def given(self) -> dict[str, Any]:
+        return {k: v for k in ModelSettings.model_fields if (v := getattr(self, k)) is not None}
+
+    def check_for(self, model: str, *key: str, besides: tuple[str, ...] = ()) -> None:
+        allowed = MODEL_KEYS.get(model, MODEL_KEYS["uae"])
+        for name in self.given().keys() - {*allowed, *besides}:
+            raise InputError(f"{model} has no such setting. {suggest(name, allowed)}", (*key, name))
+
+
+class Start(ModelSettings):
+    """Points to train first, with every seed and to the end. Lists are combined as in a grid."""
+
+    model: ModelName
+    latent_dim: Counts | None = None
+    learning_rate: Rates | None = None
+    epochs: Counts | None = None
+
+    @model_validator(mode="after")
+    def _fits_model(self) -> Self:
+        self.check_for(self.model, besides=("batch_size",))
+        return self
+
+
+class Search(Section):
+    sampler: Annotated[Literal["tpe", "gp", "grid", "random"], Name] = "tpe"
+    points: Count = 30
+    """How many points to train, starting points included. A grid ignores it."""
+    seeds: Annotated[Count, Field(le=1000)] = 3
+    seed: Natural = 0
+    """The sampler's seed."""
+    model: dict[ModelName, ModelSettings] = Field(
+        default_factory=lambda: {name: ModelSettings() for name in ("uae", "oae", "beta_vae")},
+        min_length=1,
+    )
+    latent_dim: Counts = [2, 4, 8, 16]
+    start: OneOrMore[Start] | None = None
+    objectives: OneOrMore[Annotated[Objective, Name]] | None = None
+    """Default: nmse and rms_corr; prediction_error with lsh_vae and parameters."""
+    halving: bool = True
+    """Stop clearly beaten points early, and spare them further seeds. Never applies to a grid."""
+    time_budget: Duration | None = None
+    """Wall-clock time for the study, summed over its launches."""
+
+    @field_validator(
+        "model",
+        mode="before",
+        json_schema_input_type=str | list[str] | dict[str, ModelSettings | None],
+    )
+    @classmethod
+    def _by_name(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return {value: {}}
+        if isinstance(value, list) and all(isinstance(name, str) for name in value):
+            return {name: {} for name in value}
+        seen = set()
+        for name in value if isinstance(value, dict) else ():
+            if canonical(name) in seen:
+                raise InputError("this model is given twice. Keep one.", (name,))
+            seen.add(canonical(name))
+        return value
+
+    @model_validator(mode="after")
+    def _fits_models(self) -> Self:
+        for name, settings in self.model.items():
+            settings.check_for(name, "model", name)
+            if is_custom(name) and settings.weight is None:
+                raise InputError("your own penalty needs a 'weight'.", ("model", name))
+        return self
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys([*self.model, *(start.model for start in self.start or ())]))
+
+
+class Training(Section):
+    recipe: Annotated[Literal["fast", "paper"], Name] = "fast"
+    epochs: Counts | None = None
+    batch_size: Counts | None = None
+    learning_rate: Rates | None = None
+    """At the peak of the recipe's schedule."""
+    reference_variance: Positive = 1.0
+    """The variance of the data for which weights are stated; they are divided by it."""
+    prune_from_epoch: Count | None = None
+    """From this epoch on, zero the latents whose relative deviation is under the threshold."""
+    prune_threshold: Annotated[Positive, Field(lt=1)] = 0.07
+
+
+class Layers(Section):
+    channels: list[Count] = []
+    """Stride-2 convolutions, 3 wide."""
+    dense: list[Count] = []
+    """Hidden layers between the convolutions and the latents."""
+    activation: Annotated[Literal["elu", "leaky_relu", "relu", "silu"], Name] = "elu"
+
+
+def _known_network(name: str) -> str:
+    known = ("auto", "ditching", "periodic_flow")
+    if name not in known and not re.fullmatch(_IMPORT, name):
+        raise ValueError(f"unknown network '{name}'. {suggest(name, known)}")
+    return name
+
+
+class Thresholds(Section):
+    """The rule for the recommended run."""
+
+    error_factor: Annotated[Positive, Field(ge=1)] = 1.5
+    """An accurate point's error is within this factor of the best."""
+    variance_share: Annotated[Positive, Field(le=1)] = 0.9
+    """An accurate point explains at least this share of what the best explains."""
+    correlation: Annotated[Positive, Field(le=1)] | None = None
+    """The largest rms_corr of a disentangled point. Default: max(0.1, 2/√n)."""
+
+
+def _text(value: Any) -> Any:
+    """YAML reads a name such as 2027-01-02 as a date."""
+    return value if isinstance(value, dict | list) else str(value)
+
+
+class Study(Section):
+    name: Annotated[str, Field(min_length=1, max_length=100), BeforeValidator(_text)] | None = None
+    """Default: the study file's name."""
+    data: Data
+    network: Annotated[
+        Annotated[str, Name, AfterValidator(_known_network), Tag("<name>")]
+        | Annotated[Layers, Tag("<layers>")],
+        Discriminator(lambda value: "<layers>" if isinstance(value, dict | Layers) else "<name>"),
+    ] = "auto"
+    search: Search = Field(default_factory=Search)
+    training: Training = Field(default_factory=Training)
+    recommend: Thresholds = Field(default_factory=Thresholds)
+
+    def objectives(self, *, parametric: bool) -> list[str]:
+        if self.search.objectives:
+            return list(dict.fromkeys(self.search.objectives))
+        predicts = parametric and SERIES_MODEL in self.search.models
+        return ["prediction_error"] if predicts else ["nmse", "rms_corr"]

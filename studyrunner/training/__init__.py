@@ -1,0 +1,1 @@
+"""One training loop and its evaluation. Needs PyTorch alone."""

@@ -1,0 +1,64 @@
+"""Samples as tensors, and the weighted squared error that the loss and the metrics share."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from studyrunner.data.snapshots import Samples
+from studyrunner.data.standardise import chunks
+
+_CARD_SHARE = 0.25  # of a GPU's free memory, up to which data stays on it
+
+
+class Batches:
+    def __init__(self, samples: Samples, device: torch.device) -> None:
+        self.samples, self.device = samples, device
+        self.weight = torch.tensor(samples.weight, device=device)
+        self.uniform = not samples.has_gaps and bool((samples.weight == 1).all())
+        share = np.where(samples.varies, 1 / np.maximum(samples.coverage, 1e-300), 0)
+        share = (share / samples.varies.sum()).reshape(-1, *(1 for _ in samples.shape[1:]))
+        self.loss_weight = torch.tensor(samples.weight * share, dtype=torch.float32, device=device)
+        self._resident: Tensor | None = None
+        width = int(np.prod(samples.shape))
+        needed = 4 * len(samples.role) * width
+        if device.type == "cuda" and needed < _CARD_SHARE * torch.cuda.mem_get_info(device)[0]:
+            self._resident = torch.empty((len(samples.role), *samples.shape), device=device)
+            for chunk in chunks(np.arange(len(samples.role)), width):
+                self._resident[chunk[0] : chunk[-1] + 1] = torch.from_numpy(samples.values[chunk])
+
+    @property
+    def resident(self) -> bool:
+        return self._resident is not None
+
+    def fetch(self, indices: Tensor | NDArray[np.intp]) -> tuple[Tensor, Tensor | None]:
+        """Samples with their gaps at the mean, and where they are not gaps."""
+        indices = torch.as_tensor(indices)
+        if self._resident is not None:
+            x = self._resident[indices]
+        else:
+            x = torch.from_numpy(self.samples.values[indices.cpu().numpy()]).to(self.device)
+        if not self.samples.has_gaps:
+            return x, None
+        return x.nan_to_num(), ~x.isnan()
+
+    def loss_gradient(
+        self, output: Tensor, x: Tensor, present: Tensor | None, batch: int
+    ) -> tuple[Tensor, Tensor]:
+        """These samples' part of a batch's mean squared error, and its gradient in `output`."""
+        error = output - x
+        if self.uniform:
+            flat = error.permute(*np.argsort(error.stride())[::-1]).flatten()
+            count = batch * x[0].numel()
+            return flat.dot(flat) / count, error.mul_(2 / count)
+        gradient = error * (self.loss_weight * (2 / batch))
+        if present is not None:
+            gradient *= present
+        return error.mul_(gradient).sum() / 2, gradient
+
+    def squares(self, error: Tensor, present: Tensor | None) -> Tensor:
+        """Weighted sums of squares, as (sample, field), in the precision of `error`."""
+        squares = error.square()
+        if not self.uniform:
+            squares *= self.weight if present is None else self.weight * present
+        return squares.sum(dim=tuple(range(2, error.ndim)))

@@ -1,0 +1,156 @@
+"""The training loop. It can pause after any batch, and go on from a checkpoint to the same bits."""
+
+import math
+import time
+
+import torch
+from torch import Tensor
+
+from studyrunner.models.build import build
+from studyrunner.models.hierarchical import Hierarchical
+from studyrunner.models.network import Autoencoder
+from studyrunner.training.batches import Batches
+from studyrunner.training.capture import CapturedStep, Step
+from studyrunner.training.evaluation import Evaluator
+from studyrunner.training.objectives import SeriesObjective, SnapshotObjective
+from studyrunner.training.optimisers import OPTIMISERS
+from studyrunner.training.recipes import RECIPES, RunSpec, batch_count
+
+CURVE = ("mse", "penalty", "nmse")  # per epoch; `nmse` is NaN where it was not measured
+_VALIDATIONS = 25
+_OVERFITTED = 1.05  # the last validation error, relative to the best
+_EXPLODED = 100  # training MSE, where the data's variance is 1
+
+
+class DivergedError(ArithmeticError):
+    pass
+
+
+class Trainer:
+    def __init__(self, spec: RunSpec, batches: Batches, *, tuned: bool = True) -> None:
+        self.spec, self._device = spec, batches.device
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(spec.seed)
+            on_cpu = self._device.type == "cpu"
+            self.network = build(spec.model, tuned=tuned and on_cpu).to(self._device)
+        part = spec.model.part_size(self._device.type)
+        self.evaluator = Evaluator(self.network, batches, part)
+        self._objective: SnapshotObjective | SeriesObjective
+        if isinstance(self.network, Hierarchical):
+            self._objective = SeriesObjective(spec.model, self.network, batches)
+        else:
+            assert isinstance(self.network, Autoencoder)
+            whole = not tuned or spec.model.factory  # a user's layers may couple the batch
+            self._objective = SnapshotObjective(
+                spec.model, self.network, batches, 10**9 if whole else part
+            )
+        self._recipe = RECIPES[spec.recipe]
+        self._optimiser = OPTIMISERS[self._recipe.optimiser](self.network)
+        self.batches_per_epoch = batch_count(len(self._objective.indices), spec.batch_size)
+        self.steps = 0
+        self.curve = torch.full((spec.epochs, len(CURVE)), torch.nan, dtype=torch.float64)
+        self._rate, self._weight = torch.zeros((2,), device=self._device)
+        self._sums = torch.zeros(2 + self.network.latent_dim, device=self._device)
+        kept = self.network.state_dict().values() if self._recipe.undoes_overfitting else ()
+        self._best, self._best_epoch = [tensor.clone() for tensor in kept], torch.tensor(0)
+        self.kept_epoch: int | None = None
+        self._plan: tuple[int, list[tuple[Tensor, Tensor]]] = (-1, [])
+        self._step: Step = self._eager_step
+        if tuned and batches.resident:
+            self._step = CapturedStep(self._eager_step, self._tensors())
+
+    @property
+    def epoch(self) -> float:
+        return self.steps / self.batches_per_epoch
+
+    def _tensors(self) -> list[Tensor]:
+        own = [self._sums, self._objective.alive]
+        return [*self.network.parameters(), *self.network.buffers(), *self._optimiser.state(), *own]
+
+    def _saved(self, steps: Tensor) -> list[Tensor]:
+        return [*self._tensors(), *self._best, self._best_epoch, self.curve, steps]
+
+    def state(self) -> dict[str, Tensor]:
+        """All that a checkpoint needs: batches and noise follow from the seed and the epoch."""
+        tensors = self._saved(torch.tensor(self.steps))
+        return {str(i): t.detach().cpu().clone().contiguous() for i, t in enumerate(tensors)}
+
+    @torch.no_grad()
+    def load_state(self, state: dict[str, Tensor]) -> None:
+        steps = torch.tensor(0)
+        for index, tensor in enumerate(self._saved(steps)):
+            tensor.copy_(state[str(index)])
+        self.steps = int(steps)
+
+    def advance(self, until_epoch: int | None = None, seconds: float = math.inf) -> None:
+        """Train until that epoch is complete, or until the time is up."""
+        deadline = time.monotonic() + seconds
+        self.network.train()
+        while self.epoch < (until_epoch or self.spec.epochs):
+            epoch, batch = divmod(self.steps, self.batches_per_epoch)
+            progress = self.epoch / self.spec.epochs
+            self._rate.fill_(self.spec.learning_rate * self._recipe.rate(progress))
+            self._weight.fill_(self.spec.weight_at(self.epoch))
+            if self.spec.model.factory:  # for dropout and the like
+                torch.manual_seed(self.spec.seed << 32 | self.steps)
+            self._step(*self._batches_of(epoch)[batch])
+            self.steps += 1
+            self._optimiser.maintain(self.steps)
+            if batch + 1 == self.batches_per_epoch:
+                self._end_epoch(epoch + 1)
+            if time.monotonic() >= deadline:
+                return
+
+    def _batches_of(self, epoch: int) -> list[tuple[Tensor, Tensor]]:
+        if self._plan[0] != epoch:
+            random = torch.Generator().manual_seed(self.spec.seed * 1_000_003 + epoch)
+            indices = self._objective.indices
+            order = indices[torch.randperm(len(indices), generator=random)]
+            noise = torch.randn((len(order), self._objective.noise_width), generator=random)
+            pieces = (
+                t.to(self._device).tensor_split(self.batches_per_epoch) for t in (order, noise)
+            )
+            self._plan = epoch, list(zip(*pieces, strict=True))
+        return self._plan[1]
+
+    def _eager_step(self, indices: Tensor, noise: Tensor) -> None:
+        self._sums += self._objective.backward(indices, noise, self._weight)
+        self._optimiser.step(self._rate)
+        self._hold_pruned()
+
+    def _hold_pruned(self) -> None:
+        if self.spec.prune_from_epoch and isinstance(self.network, Autoencoder):
+            self.network.prune(self._objective.alive)
+
+    def _end_epoch(self, done: int) -> None:
+        means = self._sums.cpu() / self.batches_per_epoch
+        self._sums.zero_()
+        self.curve[done - 1, :2] = means[:2]
+        if not means.isfinite().all() or (done == self.spec.epochs and means[0] > _EXPLODED):
+            raise DivergedError(
+                f"the training error was {means[0]:.3g} and the penalty {means[1]:.3g} in epoch "
+                f"{done}; lower the learning rate or the weight"
+            )
+        if self.spec.prune_from_epoch and done >= self.spec.prune_from_epoch:
+            deviation = means[2:].sqrt().to(self._device)
+            self._objective.alive *= deviation >= self.spec.prune_threshold * deviation.max()
+            self._hold_pruned()
+        if done % -(-self.spec.epochs // _VALIDATIONS) == 0 or done == self.spec.epochs:
+            self.curve[done - 1, 2] = nmse = self.evaluator.nmse()
+            self.network.train()
+            if done == self.spec.epochs and not math.isfinite(nmse):
+                raise DivergedError(f"the validation error was {nmse} after the last epoch")
+            if self._recipe.undoes_overfitting and done > self.spec.settled_epoch:
+                self._undo_overfitting(done)
+
+    @torch.no_grad()
+    def _undo_overfitting(self, done: int) -> None:
+        """Remember the best weights; return to them if training then only fitted the noise."""
+        weights = list(self.network.state_dict().values())
+        now, best = self.curve[done - 1], self.curve[int(self._best_epoch) - 1]
+        if not self._best_epoch or now[2] <= best[2]:
+            self._best_epoch.fill_(done)
+            torch._foreach_copy_(self._best, weights)
+        elif done == self.spec.epochs and now[2] > _OVERFITTED * best[2] and now[0] < best[0]:
+            torch._foreach_copy_(weights, self._best)
+            self.kept_epoch = int(self._best_epoch)

@@ -1,0 +1,107 @@
+"""The gradient of one batch's loss, for snapshot models and for models of whole series."""
+
+import torch
+from torch import Tensor
+
+from studyrunner.data.description import TRAINING
+from studyrunner.models.build import penalty_of
+from studyrunner.models.hierarchical import BOUND, Hierarchical
+from studyrunner.models.network import Autoencoder
+from studyrunner.models.spec import ModelSpec
+from studyrunner.training.batches import Batches
+
+AUGMENTATION = 0.3
+
+
+class SnapshotObjective:
+    """MSE + weight × penalty.
+
+    The penalty couples the whole batch, so all parts are encoded first. Each is then decoded and
+    differentiated while its activations are still in the cache.
+    """
+
+    def __init__(self, spec: ModelSpec, network: Autoencoder, batches: Batches, part: int) -> None:
+        self._network, self._batches, self._part = network, batches, part
+        self._penalty = penalty_of(spec.model)
+        self.indices = torch.from_numpy(batches.samples.indices(TRAINING))
+        self.noise_width = spec.latent_dim * self._penalty.samples
+        self.alive = torch.ones(spec.latent_dim, device=batches.device)
+
+    def backward(self, indices: Tensor, noise: Tensor, weight: Tensor) -> Tensor:
+        """Leaves gradients in the network; returns the MSE, the penalty and each latent's variance."""
+        count = -(-len(indices) // self._part)
+        inputs = [self._batches.fetch(part) for part in indices.tensor_split(count)]
+        codes = [self._network.encoder(x) for x, _ in inputs]
+        code = torch.cat(codes).detach().requires_grad_()
+        z = self._penalty.sample(code, noise) * self.alive
+        error, z_gradients = code.new_zeros(()), []
+        for (x, present), part in zip(inputs, z.detach().tensor_split(count), strict=True):
+            output = self._network.decode(part.requires_grad_())
+            share, gradient = self._batches.loss_gradient(output.detach(), x, present, len(indices))
+            output.backward(gradient)
+            error += share
+            z_gradients.append(part.grad)
+        penalty = self._penalty(code)
+        ((z * torch.cat(z_gradients)).sum() + weight * penalty).backward()
+        assert code.grad is not None
+        torch.autograd.backward(codes, code.grad.tensor_split(count))
+        variance = code.detach()[:, : len(self.alive)].var(dim=0, correction=0)
+        return torch.cat([error[None], penalty.detach()[None], variance])
+
+
+class SeriesObjective:
+    """LSH-VAE's loss in per-freedom units, on series that are augmented anew in every epoch."""
+
+    def __init__(self, spec: ModelSpec, network: Hierarchical, batches: Batches) -> None:
+        self._network, self._batches, self._options = network, batches, spec.options
+        training = torch.from_numpy(batches.samples.indices(TRAINING))
+        self._total = len(batches.samples.role)
+        copies = range(1 + spec.options["resamples"])
+        self.indices = torch.cat([training + copy * self._total for copy in copies])
+        self.noise_width = network.latent_dim + 3
+        self.alive = torch.ones(network.latent_dim, device=batches.device)
+
+        low = torch.full_like(network.centre, torch.inf)
+        high = -low
+        for index in training.split(1):
+            x, _ = batches.fetch(index)
+            series = x[0].movedim(1, -1).flatten(0, -2)
+            low = torch.minimum(low, series.amin(dim=1, keepdim=True))
+            high = torch.maximum(high, series.amax(dim=1, keepdim=True))
+        network.centre.copy_((high + low) / 2)
+        network.reach.copy_((high - low) / 2)
+        weight = batches.weight[:, 0].reshape(-1, 1) * (network.reach > 0)
+        self._weight = weight / weight.sum() / network.shape[1]
+
+    def augment(self, series: Tensor, resampled: Tensor, draws: Tensor) -> Tensor:
+        """`draws` are three uniform numbers per series: time step, amplitude and offset."""
+        pace, amplitude, offset = draws.T[:, :, None, None]
+        series = _resample(series, 1 - AUGMENTATION * pace * resampled[:, None, None])
+        gain = 1 + self._options["amplitude"] * (2 * amplitude - 1)
+        return series.mul_(gain).add_(BOUND * self._options["offset"] * (2 * offset - 1))
+
+    def backward(self, indices: Tensor, noise: Tensor, weight: Tensor) -> Tensor:
+        x, present = self._batches.fetch(indices % self._total)
+        draws, resampled = torch.special.ndtr(noise[:, -3:]), indices >= self._total
+        series = self.augment(self._network.scaled(x), resampled, draws)
+        del x
+        result = self._network(series, noise[:, :-3])
+        squares = (result.scaled - series).square()
+        if present is not None:
+            pace = 1 - AUGMENTATION * draws[:, :1, None] * resampled[:, None, None]
+            squares = squares * (
+                _resample(present.movedim(2, -1).flatten(1, -2).float(), pace) > 0.999
+            )
+        error = (squares.sum(dim=2, keepdim=True) * self._weight).sum() / len(series)
+        divergence = result.divergence.sum(dim=1).mean()
+        (error + weight * divergence).backward()
+        variance = result.latents.var(dim=0, correction=0)
+        return torch.cat([error[None], divergence[None], variance]).detach()
+
+
+def _resample(series: Tensor, pace: Tensor) -> Tensor:
+    """Each series at `pace` times its time step, linearly interpolated."""
+    steps = torch.arange(series.shape[2], device=series.device)
+    place = pace * steps
+    weights = (1 - (place - steps[:, None]).abs()).clamp(min=0)  # (series, old step, new step)
+    return series @ weights

@@ -1,0 +1,21 @@
+"""Sets a process up for training."""
+
+import ctypes
+import platform
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_TOP_PAD = -1, -3, -2
+
+
+def tune_process(threads: int) -> None:
+    torch.set_num_threads(threads)  # an inherited OMP_NUM_THREADS would oversubscribe
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # metrics must not depend on the card
+    if platform.libc_ver()[0] == "glibc":
+        # Keep freed memory: by default each large tensor is mapped, faulted in and unmapped again.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 1 << 30)
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        mallopt(_M_TOP_PAD, 1 << 24)

@@ -1,0 +1,82 @@
+"""How a run is trained: its optimiser, schedules and defaults; no PyTorch."""
+
+import math
+from dataclasses import dataclass
+
+from studyrunner.models.spec import ModelSpec
+
+
+@dataclass(frozen=True)
+class Recipe:
+    optimiser: str
+    learning_rate: float  # at its peak
+    batch_size: int
+    epochs: int | None  # None: enough for `steps`
+    steps: int = 0
+    rise: float = 0.0  # the share of training before the peak
+    first: float = 1.0  # the first and last learning rates, relative to the peak
+    last: float = 1.0
+    undoes_overfitting: bool = False
+    most_epochs: int = 100
+
+    def default_epochs(self, batches: int) -> int:
+        return self.epochs or min(max(math.ceil(self.steps / batches), 20), self.most_epochs)
+
+    def rate(self, progress: float) -> float:
+        """One cycle of two half cosines, relative to the peak."""
+        if progress < self.rise:
+            return _ease(self.first, 1, progress / self.rise)
+        return _ease(1, self.last, (progress - self.rise) / (1 - self.rise))
+
+
+def _ease(start: float, end: float, share: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * share)) / 2
+
+
+RECIPES = {
+    "fast": Recipe("soap", 1e-2, 64, None, 1000, 0.1, 0.04, 0.01, undoes_overfitting=True),
+    "paper": Recipe("adam", 1e-3, 128, 500),
+    "paper_periodic": Recipe("adam", 2e-4, 256, 1000, rise=0.2, first=0.5, last=0.025),
+    "fast_series": Recipe("soap", 3e-3, 8, None, 2000, 0.1, 0.04, 0.01, most_epochs=1000),
+    "paper_series": Recipe("adamax", 1e-3, 8, 1000),
+}
+
+
+def recipe_name(recipe: str, network: object, *, series: bool) -> str:
+    if series:
+        return f"{recipe}_series"
+    return "paper_periodic" if (recipe, network) == ("paper", "periodic_flow") else recipe
+
+
+def batch_count(samples: int, batch_size: int) -> int:
+    """Near-equal batches, none smaller than asked: a short last one would ruin the penalties."""
+    return max(1, samples // batch_size)
+
+
+def annealed(progress: float) -> float:
+    """LSH-VAE's KL weight relative to its target: 1e-4 for 30% of training, then rising to 1."""
+    return 1e-4 + (1 - 1e-4) * min(max((progress - 0.3) / 0.5, 0), 1)
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    model: ModelSpec
+    weight: float  # as applied
+    seed: int
+    recipe: str
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    prune_from_epoch: int | None = None
+    prune_threshold: float = 0.07
+
+    @property
+    def settled_epoch(self) -> int:
+        """After it, neither warm-up nor the start of pruning changes what is being learned."""
+        return int(max(self.model.options.get("warmup_epochs", 0), self.prune_from_epoch or 0))
+
+    def weight_at(self, epoch: float) -> float:
+        if self.model.takes_series:
+            return self.weight * annealed(epoch / self.epochs)
+        warmup = self.model.options.get("warmup_epochs", 0)
+        return self.weight * (min(epoch / warmup, 1) if warmup else 1)
