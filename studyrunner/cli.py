@@ -1,5 +1,7 @@
 """The command line. It parses and prints; each command imports its work when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -150,6 +152,8 @@ def schema(kind: Literal["study", "cluster"]) -> None:
 
 def main() -> None:
     sys.path.append(os.getcwd())  # for a user's own networks; last, so that it shadows nothing
+    gc.set_threshold(100_000)  # or the collector takes a quarter of the time that imports do
+    atexit.register(gc.freeze)  # and half a second to take PyTorch apart
     try:
         app()
     except (InputError, StudyError, OSError) as error:

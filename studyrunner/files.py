@@ -1,5 +1,6 @@
 """Writes that leave either the old file or the whole new one."""
 
+import errno
 import io
 import json
 import os
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 PARTIAL = ".partial"
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 
 
 def write(path: Path, content: bytes | str, *, durable: bool = True) -> None:

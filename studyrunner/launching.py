@@ -1,5 +1,6 @@
 """`launch`: from a study file to a report."""
 
+import importlib
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -151,6 +152,14 @@ def _write_baselines(folder: StudyFolder, snapshots: Snapshots) -> None:
     files.write_json(folder.path / BASELINES, found)
 
 
+def _prepare_report(folder: StudyFolder, snapshots: Snapshots) -> None:
+    """What can be done while Ray starts and runs are at work, rather than after the last."""
+    _write_baselines(folder, snapshots)
+    importlib.import_module("studyrunner.reporting")
+    if not folder.report.exists():
+        importlib.import_module("studyrunner.previews")
+
+
 def carry_out(
     folder: StudyFolder,
     snapshots: Snapshots,
@@ -160,7 +169,7 @@ def carry_out(
     console: Console,
 ) -> Launched:
     """Run what is missing in a prepared folder, and report on it."""
-    baselines = _in_background(lambda: _write_baselines(folder, snapshots))
+    baselines = _in_background(lambda: _prepare_report(folder, snapshots))
     reporting, reported = baselines, time.monotonic()
 
     def show(progress: dict[str, Any]) -> None:

@@ -181,7 +181,8 @@ def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
     for run, details in leaders:
         own, kept = of_model(run.model) | {"name": text(point_name(run))}, details["kept_nmse"]
         own["marker"]["size"] = 5
-        canvas.add(0, own, x=np.arange(1, len(kept) + 1), y=kept, mode="lines+markers")
+        counts = np.flatnonzero(~np.isnan(kept))
+        canvas.add(0, own, x=counts + 1, y=kept[counts], mode="lines+markers")
         epochs, scored = (
             np.arange(1, len(details["curve_mse"]) + 1),
             ~np.isnan(details["curve_nmse"]),
@@ -194,7 +195,7 @@ def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
         if run.model != "ae":
             canvas.add(2, own, x=epochs, y=details["curve_penalty"], mode="lines")
     for panel, title in enumerate(("latents or modes kept", "epoch", "epoch")):
-        canvas.axis(panel, "x", title)
+        canvas.axis(panel, "x", title, log=panel == 0)
         canvas.axis(panel, "y", log=True)
     return canvas.plot()
 

@@ -9,6 +9,7 @@ import numpy as np
 import optuna
 import pandas as pd
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.visualization import plot_parallel_coordinate
 
 from studyrunner.analysis import ranking
 from studyrunner.analysis.figures import marks
@@ -76,9 +77,7 @@ def _optuna_study(results: Results, points: pd.DataFrame) -> optuna.Study:
 def _parallel(study: optuna.Study, models: list[str]) -> Plot:
     """Optuna's plot, its line per trial merged into one trace per model, in that model's colour."""
     assert study.metric_names
-    drawn = optuna.visualization.plot_parallel_coordinate(
-        study, target_name=study.metric_names[0]
-    ).to_dict()
+    drawn = plot_parallel_coordinate(study, target_name=study.metric_names[0]).to_dict()
     merged: dict[tuple[str, str], dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for trace in (trace for trace in drawn["data"] if "customdata" in trace):
         lines = merged[dict(trace["customdata"])["model"], trace["line"]["dash"]]

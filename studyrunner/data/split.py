@@ -1,4 +1,4 @@
-"""Which snapshots train, validate and test: split by whole simulation or by time, never shuffled."""
+"""Which snapshots train, validate and test: by whole simulation or by time, never shuffled."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from studyrunner.data.description import ROLES, TEST, TRAINING, UNUSED, VALIDATION
 from studyrunner.errors import InputError
 
-_HELD_SHARE = 4  # under `limit`, held-out snapshots are at most a quarter of it
+_HELD_SHARE = 8  # under `limit`, validation snapshots are at most an eighth of it
 
 
 def hold_out(

@@ -1,13 +1,15 @@
 """The process that starts or joins Ray and runs a study folder's missing runs."""
 
+import gc
 import json
 import os
 import signal
 import sys
 import threading
-from contextlib import ExitStack, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from studyrunner import machine
 from studyrunner.errors import InputError
@@ -15,7 +17,16 @@ from studyrunner.execution import child, environment
 from studyrunner.folder import StudyFolder
 from studyrunner.settings.cluster import Cluster
 
-BAD_INPUT = 2
+from studyrunner.execution.progress import Progress
+from studyrunner.execution.supervisor import BAD_INPUT, NO_ROOM
+from studyrunner.files import FULL_DISK
+from studyrunner.search.run import Run
+from studyrunner.search.space import Space
+
+if TYPE_CHECKING:
+    from studyrunner.search.schedule import Schedule
+
+_SMALL = 8  # cores
 _OBJECT_STORE = 200 << 20  # it only carries checkpoints and pieces of data between nodes
 
 
@@ -41,12 +52,15 @@ def _connect(cluster: Cluster, stack: ExitStack) -> tuple[str | None, bool]:
     from studyrunner.execution import slurm
 
     others = slurm.other_nodes() if cluster.kind == "slurm" else []
+    # On a small machine all of Ray's idle workers will be needed, so they may as well get ready.
+    preload = ["studyrunner.execution.preload"] * (machine.cpus() <= _SMALL)
     context = ray.init(
         "local",
         include_dashboard=cluster.dashboard,
         dashboard_host="127.0.0.1",
         log_to_driver=False,
         _node_ip_address=slurm.own_address(others[0]) if others else "127.0.0.1",
+        _system_config={"preload_python_modules": preload},
         **node_options(cluster),
     )
     if others:
@@ -54,52 +68,66 @@ def _connect(cluster: Cluster, stack: ExitStack) -> tuple[str | None, bool]:
     return context.dashboard_url, not others
 
 
-def drive(folder: StudyFolder, data: Path, cluster: Cluster) -> int:
+def _ledger(folder: StudyFolder, cluster: Cluster) -> "Schedule":
+    from studyrunner.search.schedule import Schedule
+
+    return Schedule(folder, Space(folder.study, folder.about), cluster.retries)
+
+
+def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress) -> str:
     stop = threading.Event()
     signal.signal(signal.SIGUSR2, lambda *_: stop.set())
-    from studyrunner.execution import resources
-    from studyrunner.execution.depot import Depot, RemoteDepot
-    from studyrunner.execution.progress import Progress
-    from studyrunner.execution.tuning import Tuning
-    from studyrunner.execution.worker import Order
-    from studyrunner.search.schedule import Schedule
-    from studyrunner.search.space import Space
+    budget = folder.study.search.time_budget
+    with ExitStack() as stack:
+        # A new study surely needs Ray, so Optuna is loaded while Ray's daemons come up.
+        ledger = stack.enter_context(ThreadPoolExecutor(1)).submit(_ledger, folder, cluster)
+        if (folder.path / "runs").exists():
+            progress.count(ledger.result())
+            if ledger.result().done:
+                return "done"
+        if budget and progress.elapsed > budget:
+            progress.count(ledger.result())
+            return "out of time"
+        dashboard, shared = _connect(cluster, stack)
+        schedule = ledger.result()
+        from studyrunner.execution import resources
+        from studyrunner.execution.depot import Depot, RemoteDepot
+        from studyrunner.execution.tuning import Tuning
+        from studyrunner.execution.worker import Order
 
+        gc.freeze()
+        gc.enable()
+        depot: Any = (Depot if shared else RemoteDepot)(folder.path, data, cluster.checkpoint_disk)
+        space = schedule.space
+        largest = [space.run_spec(point, 0) for point in space.largest()[-len(space.models) :]]
+        request = resources.per_run(cluster, largest, depot, data, progress.note)
+        token = Path(os.environ[environment.HOME]) / "token"
+        progress.values |= {
+            "dashboard": dashboard and f"http://{dashboard}",
+            "token": str(token) if token.exists() else None,
+            "per_run": resources.describe(request),
+            "gpu": "GPU" in request,
+        }
+
+        def order(run: Run, request: resources.Resources) -> Order:
+            return Order(run, depot, data, request, cluster.checkpoint_every)
+
+        return Tuning(schedule, progress, cluster, request, order, stop, budget).run()
+
+
+def drive(folder: StudyFolder, data: Path, cluster: Cluster) -> int:
+    """Returns an exit code; the outcome in words goes into progress.json."""
+    gc.disable()  # it would take a quarter of the time that the imports do
     progress = Progress(folder)
     try:
-        space = Space(folder.study, folder.about)
-        schedule = Schedule(folder, space, cluster.retries)
-        progress.count(schedule)
-        budget = folder.study.search.time_budget
-        if schedule.done or (budget and progress.elapsed > budget):
-            progress.write(state="done" if schedule.done else "out of time")
-            return 0
-        with ExitStack() as stack:
-            dashboard, shared = _connect(cluster, stack)
-            depot: Any = (Depot if shared else RemoteDepot)(
-                folder.path, data, cluster.checkpoint_disk
-            )
-            largest = [space.run_spec(point, 0) for point in space.largest()[-len(space.models) :]]
-            request = resources.per_run(cluster, largest, depot, data, progress.note)
-            token = Path(os.environ[environment.HOME]) / "token"
-            progress.values |= {
-                "dashboard": dashboard and f"http://{dashboard}",
-                "token": str(token) if token.exists() else None,
-                "per_run": resources.describe(request),
-                "gpu": "GPU" in request,
-            }
-
-            def order(run: Any, request: resources.Resources) -> Order:
-                return Order(run, depot, data, request, cluster.checkpoint_every)
-
-            state = Tuning(schedule, progress, cluster, request, order, stop, budget).run()
-            progress.write(state=state, running=[])
-    except (InputError, OSError) as error:
-        print(f"error: {error}", flush=True)
-        state = str(error) if isinstance(error, InputError) else f"cannot write: {error}"
-        with suppress(OSError):
-            progress.write(state=state, running=[])
-        return BAD_INPUT if isinstance(error, InputError) else 1
+        progress.write(state=_drive(folder, data, cluster, progress), running=[])
+    except InputError as error:
+        progress.write(state=str(error), running=[])
+        return BAD_INPUT
+    except OSError as error:
+        if error.errno not in FULL_DISK:
+            raise
+        return NO_ROOM
     return 0
 
 

@@ -2,11 +2,13 @@
 
 import time
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from studyrunner import files
 from studyrunner.folder import StudyFolder
-from studyrunner.search.schedule import Schedule
+
+if TYPE_CHECKING:
+    from studyrunner.search.schedule import Schedule
 
 _EVERY = 0.5  # seconds
 
@@ -37,7 +39,7 @@ class Progress:
         self._scoring += seconds
         self._scored += 1
 
-    def count(self, schedule: Schedule) -> None:
+    def count(self, schedule: "Schedule") -> None:
         runs, epochs = schedule.work_left()
         left = {i: run.spec.epochs - self.epochs.get(i, 0) for i, run in schedule.running.items()}
         statuses = Counter(row["status"] for row in schedule.table.rows.values())

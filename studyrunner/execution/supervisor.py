@@ -16,6 +16,7 @@ from studyrunner.folder import StudyFolder
 from studyrunner.settings.cluster import Cluster
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+BAD_INPUT, NO_ROOM = 2, 3  # the driver's exit codes
 _PATIENCE = 75  # seconds that a stopping driver gets
 
 
@@ -76,9 +77,9 @@ def supervise(
         return state
     if caught:
         return "interrupted"
-    if driver.returncode == 2:
+    if driver.returncode == BAD_INPUT:
         raise InputError(state)
-    cause = (
-        state if state.startswith("cannot") else f"the driver ended unexpectedly; see {log_path}"
-    )
+    cause = f"the driver ended unexpectedly; see {log_path}"
+    if driver.returncode == NO_ROOM:
+        cause = f"a disk is full: that of {folder.path}, or of the cache. Make room"
     raise StudyError(f"{cause}. Finished runs are kept: repeat the command to go on.")

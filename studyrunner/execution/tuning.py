@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,15 @@ _TABLE_SHARE = 0.05  # of the driver's time, at most, for rewriting the table
 
 class _Ended(BaseException):
     """Leaves Tune's loop at once; its own ending would summarise every trial again."""
+
+
+@contextlib.contextmanager
+def _own_errors() -> Iterator[None]:
+    """Carries an error of ours past Tune, which would take it for a trial's."""
+    try:
+        yield
+    except Exception as error:
+        raise _Ended from error
 
 
 @dataclass
@@ -69,6 +78,8 @@ class Tuning:
                 verbose=0,
             )
         except _Ended as ended:
+            if ended.__cause__:
+                raise ended.__cause__ from None
             return str(ended)
         finally:
             self.progress.count(self.schedule)
@@ -93,11 +104,13 @@ class Tuning:
             raise OSError(errno.ENOSPC, report.full_disk)
         self._trials[run.id] = trial
         self.progress.advance(run.id, report.epoch, report.pace)
-        if report.row is None or (not report.final and self.schedule.continues(run, report.row)):
+        if report.rung and (reason := self.schedule.reason_to_stop(run, report.epoch, report.rung)):
+            actor: Any = trial.temporary_state.ray_actor
+            actor.stop_early.remote(reason)  # arrives before Tune's next call
+        if report.row is None:
             return True
-        if report.final:
-            self.progress.scored(report.scoring)
-            self.schedule.record(report.row)
+        self.progress.scored(report.scoring)
+        self.schedule.record(report.row)
         self._ended(run)
         return False
 
@@ -153,7 +166,8 @@ class _Searcher(Searcher):
         self._tuning = tuning
 
     def suggest(self, trial_id: str) -> Any:
-        return self._tuning.suggest()
+        with _own_errors():
+            return self._tuning.suggest()
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass
@@ -168,13 +182,12 @@ class _Scheduler(FIFOScheduler):
         self._tuning = tuning
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        try:
+        with _own_errors():
             return self.CONTINUE if self._tuning.reported(trial, result["report"]) else self.STOP
-        except OSError as error:  # Tune would take it for the trial's fault
-            raise _Ended(f"cannot write: {error}") from error
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        self._tuning.failed(trial)
+        with _own_errors():
+            self._tuning.failed(trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Tune starts pending trials unasked; the default would scan all past trials each step."""
@@ -185,4 +198,5 @@ class _Heartbeat(tune.Callback):
         self._tuning = tuning
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        self._tuning.beat()
+        with _own_errors():
+            self._tuning.beat()

@@ -1,6 +1,5 @@
 """The Ray Tune trainable: one process that takes run after run."""
 
-import errno
 import math
 import os
 import socket
@@ -13,13 +12,13 @@ import ray
 from ray import tune
 
 from studyrunner.execution.depot import Depot, local_data
+from studyrunner.files import FULL_DISK
 
 if TYPE_CHECKING:
     from studyrunner.search.run import Run
     from studyrunner.training.run import DeviceData, Training
 
 _FIRST_SLICE, _SLICE = 1.0, 2.0  # seconds of training between reports to the driver
-_RUNG_KEYS = ("status", "nmse", "mse", "energy", "prediction_error", "rms_corr", "max_abs_corr", "det_r", "det_r_active", "active", "needed")  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,7 @@ class Order:
 class Worker(tune.Trainable):
     _data: "DeviceData | None" = None
     _training: "Training | None" = None
+    _stop_reason: str | None = None
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
@@ -51,7 +51,7 @@ class Worker(tune.Trainable):
         return str(getattr(self, "config", {}).get("order", "run"))
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._training = None
+        self._training = self._stop_reason = None
         return True
 
     @property
@@ -63,7 +63,7 @@ class Worker(tune.Trainable):
         try:
             return {"report": self._step()}
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            if error.errno not in FULL_DISK:
                 raise
             return {"report": Report(full_disk=str(error))}
 
@@ -71,30 +71,29 @@ class Worker(tune.Trainable):
         run, depot = self._order.run, self._order.depot
         first = self._training is None
         training = self._training = self._training or self._start()
-        targets = [*run.rungs[len(training.rungs) :], run.spec.epochs]
+        rung = next(iter(run.rungs[len(training.rungs) :]), None)
         before, began = training.trainer.epoch, time.monotonic()
-        reached = training.advance(targets[0], _FIRST_SLICE if first else _SLICE)
+        seconds = _FIRST_SLICE if first else _SLICE
+        reached = self._stop_reason or training.advance(rung or run.spec.epochs, seconds)
         epoch = training.trainer.epoch
         pace = (epoch - before, time.monotonic() - began)
         if not reached:
             if time.monotonic() - self._saved > self._order.checkpoint_every:
                 self.checkpoint_now()
             return Report(epoch, pace)
+        if rung and not (self._stop_reason or training.divergence):
+            return Report(epoch, pace, rung=training.pass_rung())
         row, contents = training.outcome()
-        row = (
-            run.row
-            | row
-            | {"device": self._device, "node": _node_name(), "rungs": list(training.rungs)}
-        )
-        final = len(targets) == 1 or row["status"] == "diverged"
-        if not final:
-            scores = {key: row.get(key) for key in _RUNG_KEYS}
-            training.rungs.append({k: None if v != v else v for k, v in scores.items()})
-            row["rungs"] = list(training.rungs)
-        depot.save_run(run.id, contents, row if final else None)
-        if final:
-            self._training = None
-        return Report(epoch, pace, row, final, time.monotonic() - began - pace[1])
+        row = run.row | row | {"device": self._device, "node": _node_name()}
+        if self._stop_reason:
+            row |= {"status": "stopped", "reason": self._stop_reason}
+        depot.save_run(run.id, contents, row)
+        self._training = None
+        return Report(epoch, pace, row=row, scoring=time.monotonic() - began - pace[1])
+
+    def stop_early(self, reason: str) -> None:
+        """The next step scores the run as it stands."""
+        self._stop_reason = reason
 
     def _start(self) -> "Training":
         import torch
@@ -114,7 +113,7 @@ class Worker(tune.Trainable):
         return Training(order.run.spec, self._data, order.depot.load_checkpoint(order.run.id))
 
     def checkpoint_now(self) -> None:
-        if self._training:
+        if self._training and not self._stop_reason:
             self._order.depot.save_checkpoint(self._order.run.id, self._training.checkpoint())
             self._saved = time.monotonic()
 
@@ -123,8 +122,8 @@ class Worker(tune.Trainable):
 class Report:
     epoch: float = 0
     pace: tuple[float, float] = (0, 0)  # epochs since the last report, and their seconds
-    row: dict[str, Any] | None = None  # at a rung, or at the end
-    final: bool = False
+    rung: dict[str, Any] | None = None  # scores, when one is reached
+    row: dict[str, Any] | None = None  # at the end
     scoring: float = 0  # seconds
     full_disk: str | None = None
 

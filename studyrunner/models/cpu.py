@@ -6,6 +6,7 @@ convolution that computes a whole block of output pixels as channels. Parameters
 and shapes, so weights pass freely between this form and the plain one.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -13,59 +14,52 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_THIN = 8  # channels
+_THIN = (1, 2, 3, 4, 6, 8)  # channels; a row of a block must hold a multiple of four floats
 _LAST = torch.channels_last
 
 
 @cache
-def _taps(width: int) -> tuple[Tensor, Tensor]:
-    """For each output pixel of a block and each input pixel it sees, the 3×3 tap, or 3 for none."""
+def _block_taps(shape: torch.Size, block: int) -> Tensor:
+    """Where each entry of the block kernel lies in the 3×3 one, counted from 1; 0 for nowhere."""
+    places = torch.arange(1, shape.numel() + 1).view(shape)
+    tap = torch.arange(2 * block)[:, None] - 2 * torch.arange(block + 1) + 1  # (output, input)
+    tap = torch.where((tap >= 0) & (tap < 3), tap, 3)
+    taps = functional.pad(places, (0, 1, 0, 1))[:, :, tap[:, None, :, None], tap[None, :, None, :]]
+    return taps.permute(2, 3, 1, 4, 5, 0).flatten(0, 2).contiguous()
 
-    def along(inputs: int) -> Tensor:
-        tap = torch.arange(2 * inputs)[:, None] - 2 * torch.arange(inputs + 1) + 1
-        return torch.where((tap >= 0) & (tap < 3), tap, 3)
 
-    return along(1)[:, None, :, None], along(width)[None, :, None, :]
-
-
-def _spread(x: Tensor, weight: Tensor, bias: Tensor | None, size: tuple[int, ...]) -> Tensor:
+def _spread(x: Tensor, weight: Tensor, bias: Tensor | None, size: Sequence[int]) -> Tensor:
     """conv_transpose2d with stride 2 and padding 1, cropped to `size`."""
     channels = weight.shape[1]
-    width = max(1, 4 // channels)  # input pixels per block, to fill 16 channels
-    rows, columns = _taps(width)
-    kernel = functional.pad(weight, (0, 1, 0, 1))[:, :, rows, columns]
-    kernel = kernel.permute(2, 3, 1, 0, 4, 5).flatten(0, 2).contiguous(memory_format=_LAST)
-    if bias is not None:
-        bias = bias.repeat(4 * width)
-    blocks = functional.conv2d(x, kernel, bias, (1, width), (1, width))
-    blocks = blocks.permute(0, 2, 3, 1).contiguous()
-    wide = blocks.view(torch.complex128)  # copies four floats at a time
-    pixels = wide[:, 1:, 1:].unflatten(3, (2, -1)).transpose(2, 3).contiguous().view(x.dtype)
-    pixels = pixels.view(len(x), 2 * x.shape[2], -1, channels)[:, : size[0], : size[1]]
-    return pixels.contiguous().permute(0, 3, 1, 2)
+    if channels not in _THIN:
+        extra = [wanted + 1 - 2 * n for wanted, n in zip(size, x.shape[2:], strict=True)]
+        return functional.conv_transpose2d(x, weight, bias, 2, 1, extra)
+    block = 2 if channels < 4 else 1  # input pixels along each side, for at least 16 channels
+    kernel = functional.pad(weight.flatten(), (1, 0)).take(_block_taps(weight.shape, block))
+    bias = None if bias is None else torch.cat([bias] * (4 * block**2))
+    blocks = functional.conv2d(x, kernel.permute(0, 3, 1, 2), bias, block, block)
+    wide = blocks.permute(0, 2, 3, 1).contiguous().view(torch.complex128)  # four floats at a time
+    pixels = wide[:, 1:, 1:].unflatten(3, (2 * block, -1)).transpose(2, 3).contiguous()
+    pixels = pixels.view(x.dtype).flatten(1, 2).flatten(2).unflatten(2, (-1, channels))
+    return pixels[:, : size[0], : size[1]].contiguous().permute(0, 3, 1, 2)
 
 
-def _weight_gradient(fine: Tensor, coarse: Tensor, weight: Tensor) -> Tensor:
-    gradient: Tensor = torch.ops.aten.convolution_backward(
+def _weight_gradient(fine: Tensor, coarse: Tensor, weight: Tensor) -> Any:
+    return torch.ops.aten.convolution_backward(
         coarse, fine, weight, None, (2, 2), (1, 1), (1, 1), False, (0, 0), 1, (False, True, False)
     )[1]
-    return gradient
 
 
 def _bias_gradient(gradient: Tensor) -> Tensor:
+    """Long rows first: several times as fast as oneDNN's sum, or PyTorch's over three axes."""
     rows = gradient.permute(0, 2, 3, 1).flatten(0, 1).flatten(1)
     return rows.sum(dim=0).view(-1, gradient.shape[1]).sum(dim=0)
 
 
 def _channels_last(x: Tensor) -> Tensor:
     """Also for one channel, where PyTorch would call either layout contiguous."""
-    return (
-        x.permute(0, 2, 3, 1)
-        .contiguous()
-        .flatten()
-        .view(len(x), *x.shape[2:], -1)
-        .permute(0, 3, 1, 2)
-    )
+    pixels = x.permute(0, 2, 3, 1).contiguous()
+    return pixels.flatten().view(pixels.shape).permute(0, 3, 1, 2)
 
 
 class _Down(torch.autograd.Function):
@@ -76,30 +70,44 @@ class _Down(torch.autograd.Function):
         return functional.conv2d(x, weight, bias, 2, 1)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
+    def backward(context: Any, gradient: Tensor) -> Any:
         x, weight = context.saved_tensors
-        gradient = _channels_last(gradient)
-        passed = (
-            _spread(gradient, weight, None, x.shape[2:]) if context.needs_input_grad[0] else None
-        )
+        gradient, wanted = _channels_last(gradient), context.needs_input_grad[0]
+        passed = _spread(gradient, weight, None, x.shape[2:]) if wanted else None
         return passed, _weight_gradient(x, gradient, weight), _bias_gradient(gradient)
 
 
 class _Up(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, x: Tensor, weight: Tensor, bias: Tensor, size: tuple[int, ...]
-    ) -> Tensor:
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, size: list[int]) -> Tensor:
         x = _channels_last(x)
         context.save_for_backward(x, weight)
         return _spread(x, weight, bias, size).detach()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+    def backward(context: Any, gradient: Tensor) -> Any:
         x, weight = context.saved_tensors
         gradient = _channels_last(gradient)
         passed = functional.conv2d(gradient, weight, None, 2, 1)
         return passed, _weight_gradient(gradient, x, weight), _bias_gradient(gradient), None
+
+
+def _times_transposed(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Any:
+    """By oneDNN, which uses AVX-512 on every maker's CPU; MKL does so on Intel's only."""
+    return torch.ops.mkldnn._linear_pointwise(a, b, bias, "none", [], "")
+
+
+class _Dense(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Any:
+        context.save_for_backward(x, weight)
+        return _times_transposed(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        x, weight = context.saved_tensors
+        passed = _times_transposed(gradient, weight.T) if context.needs_input_grad[0] else None
+        return passed, _times_transposed(gradient.T, x.contiguous().T), gradient.sum(dim=0)
 
 
 class _Elu(torch.autograd.Function):
@@ -117,17 +125,20 @@ class _Elu(torch.autograd.Function):
         return torch.ops.aten.elu_backward(gradient, 1, 1, 1, True, context.saved_tensors[0])
 
 
-class ThinConv(nn.Conv2d):
+class QuickConv(nn.Conv2d):
     def forward(self, input: Tensor) -> Any:
         return _Down.apply(input, self.weight, self.bias)
 
 
-class ThinConvTranspose(nn.ConvTranspose2d):
+class QuickConvTranspose(nn.ConvTranspose2d):
     def forward(self, input: Tensor, output_size: object = None) -> Any:
-        size = [
-            2 * n - 1 + more for n, more in zip(input.shape[2:], self.output_padding, strict=True)
-        ]
-        return _Up.apply(input, self.weight, self.bias, size)
+        sides = zip(input.shape[2:], self.output_padding, strict=True)
+        return _Up.apply(input, self.weight, self.bias, [2 * n - 1 + more for n, more in sides])
+
+
+class QuickLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Any:
+        return _Dense.apply(input, self.weight, self.bias)
 
 
 class QuickElu(nn.ELU):
@@ -141,19 +152,22 @@ class ToChannelsLast(nn.Unflatten):
         return grid.clone(memory_format={4: _LAST, 5: torch.channels_last_3d}.get(grid.ndim))
 
 
+_QUICK: dict[type, type] = {
+    nn.Conv2d: QuickConv,
+    nn.ConvTranspose2d: QuickConvTranspose,
+    nn.ELU: QuickElu,
+    nn.Unflatten: ToChannelsLast,
+}
+if torch.backends.cpu.get_cpu_capability() == "AVX512":
+    _QUICK[nn.Linear] = QuickLinear
+
+
 def tune(*stacks: nn.Module) -> None:
     """Switch the layers that `network.layers` made to their fast forms, in place."""
     for layer in (layer for stack in stacks for layer in stack.children()):
-        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
-            layer.to(memory_format=_LAST)  # type: ignore[call-overload]
-            thin = layer.weight.shape[1]
-            if thin <= _THIN and thin * max(1, 4 // thin) % 2 == 0:
-                layer.__class__ = ThinConv if isinstance(layer, nn.Conv2d) else ThinConvTranspose
-        elif isinstance(layer, nn.Conv3d | nn.ConvTranspose3d):
-            layer.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-        elif isinstance(layer, nn.Unflatten):
-            layer.__class__ = ToChannelsLast
-        elif isinstance(layer, nn.ELU):
-            layer.__class__ = QuickElu
-        elif isinstance(layer, nn.LeakyReLU | nn.ReLU):
+        for weight in layer.parameters():
+            layout = {4: _LAST, 5: torch.channels_last_3d}.get(weight.ndim, torch.contiguous_format)
+            weight.data = weight.data.contiguous(memory_format=layout)
+        if isinstance(layer, nn.LeakyReLU | nn.ReLU):
             layer.inplace = True
+        layer.__class__ = _QUICK.get(type(layer), type(layer))

@@ -41,6 +41,14 @@ class Autoencoder(Network):
         x: Tensor = self.decoder(z)
         return x
 
+    def stages(self, outer: int) -> list[nn.Module]:
+        """Encoder and decoder, each cut in two so that `outer` convolutions lie outside."""
+        if not outer:
+            return [nn.Identity(), self.encoder, self.decoder, nn.Identity()]
+        down, up = list(self.encoder.children()), list(self.decoder.children())
+        cuts = down[: 2 * outer], down[2 * outer :], up[: 1 - 2 * outer], up[1 - 2 * outer :]
+        return [nn.Sequential(*cut) for cut in cuts]
+
     @torch.no_grad()
     def prune(self, alive: Tensor) -> None:
         """Zero the row and bias of the encoder's last layer for each latent that is not alive."""

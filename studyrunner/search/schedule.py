@@ -24,7 +24,7 @@ class _Entry:
 
 class Schedule:
     def __init__(self, folder: StudyFolder, space: Space, retries: int) -> None:
-        self._folder, self._space, self._retries = folder, space, retries
+        self._folder, self.space, self._retries = folder, space, retries
         search = space.study.search
         self._seeds = search.seeds
         self.halves = search.halving and search.sampler != "grid"
@@ -86,16 +86,14 @@ class Schedule:
         self.running[run.id] = run
         return run
 
-    def continues(self, run: Run, row: Row) -> bool:
-        """Judge a run at a rung. If it is to stop, that is its result."""
-        rung, entry = run.rungs.index(row["epochs"]), self._entries[row["point"]]
+    def reason_to_stop(self, run: Run, epoch: float, scores: Row) -> str | None:
+        """Judge a run at a rung."""
+        rung, entry = run.rungs.index(round(epoch)), self._entries[run.row["point"]]
         peers = [costs for number, costs in self._peers[rung].items() if number != entry.number]
-        self._peers[rung][entry.number] = self._judge.costs(row)
-        if self._protected(entry) or self._judge.promising(row, peers, final=False):
-            return True
-        reason = f"clearly behind its peers after {row['epochs']} of {run.spec.epochs} epochs"
-        self._conclude(row | {"status": "stopped", "reason": reason})
-        return False
+        self._peers[rung][entry.number] = self._judge.costs(scores)
+        if self._protected(entry) or self._judge.promising(scores, peers, final=False):
+            return None
+        return f"clearly behind its peers after {round(epoch)} of {run.spec.epochs} epochs"
 
     def record(self, row: Row) -> None:
         """Take note of a result that is in the study folder."""
@@ -113,11 +111,9 @@ class Schedule:
             self.attempts[run.id] += 1
             self._queue.appendleft(self.running.pop(run.id))
         else:
-            self._conclude(run.row | {"status": "failed", "reason": cause})
-
-    def _conclude(self, row: Row) -> None:
-        self._folder.save_result(row)
-        self.record(row)
+            row = run.row | {"status": "failed", "reason": cause}
+            self._folder.save_result(row)
+            self.record(row)
 
     def _protected(self, entry: _Entry) -> bool:
         """Starting points give whole curves, and the first points have too few peers."""
@@ -160,7 +156,7 @@ class Schedule:
     def _tell(self, entry: _Entry, rows: list[Row]) -> None:
         rows = [row for row in rows if row["status"] != "failed"]
         values = np.array(
-            [[row.get(name) for name in self._space.objectives] for row in rows], float
+            [[row.get(name) for name in self.space.objectives] for row in rows], float
         )
         known = np.isfinite(values)
         with np.errstate(invalid="ignore"):
@@ -171,7 +167,7 @@ class Schedule:
         )
 
     def _run(self, entry: _Entry, seed: int) -> Run:
-        point, spec = entry.point, self._space.run_spec(entry.point, seed)
+        point, spec = entry.point, self.space.run_spec(entry.point, seed)
         model = re.sub(r"\W", "_", point["model"].rsplit(":", 1)[-1])
         run_id = f"p{entry.number:04d}-{model}-m{point['latent_dim']}-s{seed}"
         row: dict[str, Any] = {"run_id": run_id, "point": entry.number, "seed": seed, **point}

@@ -11,6 +11,11 @@ from studyrunner.data.standardise import chunks
 _CARD_SHARE = 0.25  # of a GPU's free memory, up to which data stays on it
 
 
+def parts(count: int, size: int) -> list[slice]:
+    """Full parts and a remainder, so that oneDNN prepares its kernels for few shapes."""
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 class Batches:
     def __init__(self, samples: Samples, device: torch.device) -> None:
         self.samples, self.device = samples, device
@@ -57,8 +62,8 @@ class Batches:
         return error.mul_(gradient).sum() / 2, gradient
 
     def squares(self, error: Tensor, present: Tensor | None) -> Tensor:
-        """Weighted sums of squares, as (sample, field), in the precision of `error`."""
-        squares = error.square()
+        """Weighted sums of squares, as (sample, field), in the precision of `error`, which is spent."""
+        squares = error.square_()
         if not self.uniform:
             squares *= self.weight if present is None else self.weight * present
         return squares.sum(dim=tuple(range(2, error.ndim)))

@@ -40,9 +40,8 @@ class Trainer:
             self._objective = SeriesObjective(spec.model, self.network, batches)
         else:
             assert isinstance(self.network, Autoencoder)
-            whole = not tuned or spec.model.factory  # a user's layers may couple the batch
             self._objective = SnapshotObjective(
-                spec.model, self.network, batches, 10**9 if whole else part
+                spec.model, self.network, batches, in_parts=tuned and on_cpu
             )
         self._recipe = RECIPES[spec.recipe]
         self._optimiser = OPTIMISERS[self._recipe.optimiser](self.network)

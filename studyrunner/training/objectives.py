@@ -1,5 +1,8 @@
 """The gradient of one batch's loss, for snapshot models and for models of whole series."""
 
+import math
+from typing import Any, cast
+
 import torch
 from torch import Tensor
 
@@ -10,43 +13,55 @@ from studyrunner.models.network import Autoencoder
 from studyrunner.models.spec import ModelSpec
 from studyrunner.training.batches import Batches
 
+_INNER = 4096  # values per snapshot, up to which a layer takes the whole batch
 AUGMENTATION = 0.3
 
 
 class SnapshotObjective:
     """MSE + weight × penalty.
 
-    The penalty couples the whole batch, so all parts are encoded first. Each is then decoded and
-    differentiated while its activations are still in the cache.
+    The penalty couples the whole batch, and the inner layers are fastest on it too. The outer
+    layers, whose activations are large, take it in parts that stay in the CPU's cache.
     """
 
-    def __init__(self, spec: ModelSpec, network: Autoencoder, batches: Batches, part: int) -> None:
-        self._network, self._batches, self._part = network, batches, part
-        self._penalty = penalty_of(spec.model)
+    def __init__(
+        self, spec: ModelSpec, network: Autoencoder, batches: Batches, *, in_parts: bool
+    ) -> None:
+        self._batches, self._penalty = batches, penalty_of(spec.model)
+        outer = sum(math.prod(size) > _INNER for size in spec.architecture.sizes[1:]) + 1
+        self._part = spec.part_size()
+        if not in_parts or spec.factory or not spec.architecture.channels:
+            outer, self._part = 0, 10**9
+        self._stages = network.stages(min(outer, len(spec.architecture.channels)))
         self.indices = torch.from_numpy(batches.samples.indices(TRAINING))
         self.noise_width = spec.latent_dim * self._penalty.samples
         self.alive = torch.ones(spec.latent_dim, device=batches.device)
 
     def backward(self, indices: Tensor, noise: Tensor, weight: Tensor) -> Tensor:
-        """Leaves gradients in the network; returns the MSE, the penalty and each latent's variance."""
+        """Leaves gradients in the network; returns MSE, penalty and each latent's variance."""
+        entry, encode, decode, leave = self._stages
         count = -(-len(indices) // self._part)
         inputs = [self._batches.fetch(part) for part in indices.tensor_split(count)]
-        codes = [self._network.encoder(x) for x, _ in inputs]
-        code = torch.cat(codes).detach().requires_grad_()
-        z = self._penalty.sample(code, noise) * self.alive
-        error, z_gradients = code.new_zeros(()), []
-        for (x, present), part in zip(inputs, z.detach().tensor_split(count), strict=True):
-            output = self._network.decode(part.requires_grad_())
+        code = encode(_joined([entry(x) for x, _ in inputs]))
+        hidden = decode(self._penalty.sample(code, noise) * self.alive)
+        error, gradients = code.new_zeros(()), []
+        for (x, present), part in zip(inputs, hidden.detach().tensor_split(count), strict=True):
+            output = leave(part.requires_grad_())
             share, gradient = self._batches.loss_gradient(output.detach(), x, present, len(indices))
             output.backward(gradient)
             error += share
-            z_gradients.append(part.grad)
+            gradients.append(part.grad)
         penalty = self._penalty(code)
-        ((z * torch.cat(z_gradients)).sum() + weight * penalty).backward()
-        assert code.grad is not None
-        torch.autograd.backward(codes, code.grad.tensor_split(count))
+        if penalty.requires_grad:
+            torch.autograd.backward([hidden, penalty], [_joined(gradients), weight])
+        else:
+            hidden.backward(_joined(gradients))
         variance = code.detach()[:, : len(self.alive)].var(dim=0, correction=0)
         return torch.cat([error[None], penalty.detach()[None], variance])
+
+
+def _joined(parts: list[Any]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else cast(Tensor, parts[0])
 
 
 class SeriesObjective:

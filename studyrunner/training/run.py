@@ -73,6 +73,14 @@ class Training:
             self.divergence = str(error)
         return bool(self.divergence) or self.trainer.epoch >= until_epoch
 
+    def pass_rung(self) -> dict[str, Any]:
+        """Rough scores on the way, which later runs are compared with."""
+        scores, _ = self._evaluate({}, rough=True)
+        self.rungs.append(
+            {name: None if value != value else value for name, value in scores.items()}
+        )
+        return self.rungs[-1]
+
     def outcome(self) -> Outcome:
         """The run's result if it were to end now."""
         curve = self.trainer.curve[: int(self.trainer.epoch)].numpy()
@@ -83,6 +91,7 @@ class Training:
             row, contents = self._evaluate(details)
         contents[DETAILS] = files.pack(details)
         row |= {
+            "rungs": self.rungs,
             "epochs": int(self.trainer.epoch),
             "seconds": self.seconds,
             "started": self._started,
@@ -90,9 +99,11 @@ class Training:
         }
         return row, contents
 
-    def _evaluate(self, details: dict[str, Any]) -> Outcome:
+    def _evaluate(self, details: dict[str, Any], *, rough: bool = False) -> Outcome:
         about, model, network = self._snapshots.description, self._spec.model, self.trainer.network
-        found = self.trainer.evaluator.evaluate(about, variational=model.model == "beta_vae")
+        found = self.trainer.evaluator.evaluate(
+            about, variational=model.model == "beta_vae", rough=rough
+        )
         row: dict[str, Any] = {"status": "finished", "reason": None} | found.metrics
         row["kept_epoch"] = self.trainer.kept_epoch
         if found.collapsed:
@@ -122,7 +133,11 @@ def held_out_scores(run: Path, snapshots: Snapshots, role: int) -> dict[str, flo
     """A saved run's errors on one split."""
     about, model = snapshots.description, Model(run, snapshots.description)
     batches = DeviceData(snapshots, torch.device("cpu")).batches(model.spec)
-    scores = Evaluator(model.network, batches, model.spec.part_size()).errors(role).metrics(about)
+    scores = (
+        Evaluator(model.network, batches, model.spec.part_size())
+        .errors(batches.samples.indices(role))
+        .metrics(about)
+    )
     if about.parameter_names:
         errors = _prediction_errors(snapshots, role, model.network, model.spec, model.latents)
         scores["prediction_error"] = errors[0]

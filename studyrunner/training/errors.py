@@ -1,0 +1,36 @@
+"""Reconstruction errors, from their sums to the table's columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from studyrunner.data.description import Description
+
+Vector = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Weighted sums per field, in standardised units."""
+
+    squares: Vector
+    spread: Vector  # of the data about the training mean
+    weight: Vector
+
+    def mean(self, sums: Vector) -> float:
+        return float((sums[self.weight > 0] / self.weight[self.weight > 0]).mean())
+
+    def metrics(self, about: Description) -> dict[str, float]:
+        squares, spread = self.squares * about.scale**2, self.spread * about.scale**2
+        with np.errstate(divide="ignore", invalid="ignore"):
+            metrics = {
+                "nmse": self.mean(self.squares),
+                "mean_nmse": self.mean(self.spread),
+                "mse": squares.sum() / self.weight.sum(),
+                "energy": 1 - squares.sum() / spread.sum(),
+            }
+            for index, name in enumerate(about.fields if len(about.fields) > 1 else ()):
+                metrics[f"mse_{name}"] = squares[index] / self.weight[index]
+                metrics[f"energy_{name}"] = 1 - squares[index] / spread[index]
+        return {name: float(v) if np.isfinite(v) else np.nan for name, v in metrics.items()}
