@@ -22,6 +22,7 @@ from studyrunner.models.spec import SERIES_MODEL
 
 TextTable = list[list[str]]  # the header first
 BASELINE_NAMES = {"linear": "linear interpolation", "pod_rbf": "POD with radial basis functions"}
+_FEW = 30
 _EDGE = 0.05  # of the tried range of weights, in decades
 
 
@@ -160,6 +161,8 @@ def cautions(results: Results) -> Iterator[str]:
         yield f"Of {counted(len(runs), 'run')}, {' and '.join(f'{n:,} {s}' for s, n in trouble.items())}."
     if "kept_epoch" in runs and (early := int(runs.kept_epoch.notna().sum())):
         yield f"{counted(early, 'run')} overfitted, and kept the weights of an earlier epoch with a lower validation error."
+    if (count := len(about.indices(VALIDATION))) < _FEW:
+        yield f"With only {count} validation snapshots, correlations up to {min(1, 2 / count**0.5):.1f} arise by chance."
     lengths = series.lengths(about)
     uses_series = about.parameter_names or (runs.model == SERIES_MODEL).any()
     if uses_series and len(set(lengths[lengths > 0])) > 1:
@@ -182,7 +185,7 @@ def rule_text(results: Results) -> str:
 
 def leading_points(results: Results, count: int) -> TextTable:
     """The best points overall, and each model's best."""
-    ranked = results.ranked
+    ranked = results.ranked.round({"det_r_active": 3})
     shown = ranked[(np.arange(len(ranked)) < count) | ~ranked.model.duplicated()]
     keys = ranking.curve_keys(results.points)[2:]
     metrics = ["prediction_error"] * ("prediction_error" in ranked) + [

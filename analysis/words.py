@@ -17,7 +17,7 @@ def is_missing(value: Any) -> bool:
 def number(value: Any, digits: int = 3) -> str:
     if is_missing(value):
         return "–"
-    if value == int(value) and abs(value) < 1e6 if math.isfinite(value) else False:
+    if abs(value) < 1e6 and value == int(value):
         return f"{int(value):,}"
     return f"{value:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
 

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from studyrunner.analysis import Results
+    from studyrunner.analysis.results import Results
     from studyrunner.errors import InputError, StudyError
     from studyrunner.exporting import export
     from studyrunner.launching import launch
@@ -20,7 +20,7 @@ __all__ = [
 _HOMES = {
     "InputError": "errors",
     "Penalty": "models.penalties",
-    "Results": "analysis",
+    "Results": "analysis.results",
     "StudyError": "errors",
     "export": "exporting",
     "launch": "launching",

@@ -95,7 +95,7 @@ def figures(
     only: Annotated[str | None, Option(metavar="NAME", help="All whose names start so.")] = None,
 ) -> None:
     """Save the report's figures for a paper, each with its numbers as CSV."""
-    from studyrunner.analysis import Results
+    from studyrunner.analysis.results import Results
 
     results = Results(folder)
     print(*(results.save_figures(to, kind, only) if to else results.figure_names), sep="\n")
@@ -137,6 +137,19 @@ def predict(
         folder, parse_assignments([*at, *(more or ())]), to, run, extrapolate=extrapolate
     )
     print(to)
+
+
+@app.command()
+def node(
+    address: Annotated[str, Argument(metavar="IP", help="This machine's address in the cluster.")],
+    join: Annotated[str | None, Option(metavar="HEAD:6379", help="Default: be the head.")] = None,
+    cpus: Annotated[int | None, Option(min=0, help="Default: all.")] = None,
+) -> None:
+    """Make this machine a node of a Ray cluster that needs a token and calls no outside host."""
+    from studyrunner.execution.node import serve
+    from studyrunner.settings.cluster import Cluster
+
+    raise typer.Exit(serve(address, join, Cluster(), cpus))
 
 
 @app.command()

@@ -5,13 +5,14 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any
 
+from studyrunner.analysis.words import counted, duration
 from studyrunner.errors import size_text
 from studyrunner.folder import StudyFolder
 
 if TYPE_CHECKING:
     from rich.live import Live
 
-    from studyrunner.analysis import Results
+    from studyrunner.analysis.results import Results
     from studyrunner.planning import Plan
 
 _LONG = 2 * 3600  # seconds, from which a study on CPUs earns a warning
@@ -20,8 +21,6 @@ _RUNS_SHOWN = 8
 
 
 def progress_line(progress: dict[str, Any]) -> str:
-    from studyrunner.analysis.words import duration
-
     most = "at most " if progress["at_most"] and progress["done"] < progress["total"] else ""
     line = f"{progress['done']:,} of {most}{progress['total']:,} runs done"
     trouble = [
@@ -77,7 +76,7 @@ class Console:
             "Split": about.split_text(),
             "Network": str(space.network),
             "Search": f"{', '.join(search.models)} by {search.sampler}, on {' and '.join(space.objectives)}",
-            "Runs": f"{points:,} points × {search.seeds} seeds = {points * search.seeds:,} runs of "
+            "Runs": f"{counted(points, 'point')} × {counted(search.seeds, 'seed')} = {counted(points * search.seeds, 'run')} of "
             f"{' or '.join(map(str, epochs))} epochs, {space.study.training.recipe} recipe",
             "Quick": "; ".join(
                 plan.shrunk or ["nothing needed shrinking"] * (plan.shrunk is not None)
@@ -90,8 +89,6 @@ class Console:
             self.say(f"{'Note':<9}{note}")
 
     def estimate(self, plan: "Plan", core_seconds: float, cores: int) -> None:
-        from studyrunner.analysis.words import duration
-
         data = size_text(plan.snapshots.samples.values.nbytes)
         self.say(
             f"{'Memory':<9}about {size_text(plan.memory_per_run)} per run; {data} of data, mapped once per node"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from studyrunner.data import formats
-from studyrunner.data.formats.arrays import Array
+from studyrunner.data.formats.arrays import Array, readable
 from studyrunner.data.guessing import guess, pattern_of
 from studyrunner.errors import InputError
 from studyrunner.search.weights import DEFAULT_WEIGHTS
@@ -81,6 +81,7 @@ def inspect(paths: list[str], decimal: str | None = None) -> tuple[str, str]:
     path = _pattern(paths)
     members = formats.expand(path)
     with formats.open_file(members[0], decimal) as arrays:
+        arrays = readable(arrays) or arrays if members[0].suffix.lower() == ".npz" else arrays
         listing = _listing(path, len(members), arrays)
         found = guess(arrays, len(members) if formats.is_series(path) else 0)
     if (

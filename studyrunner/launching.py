@@ -137,7 +137,7 @@ def _in_background(work: Callable[[], object]) -> "Future[object]":
     return future
 
 
-def _write_baselines(folder: StudyFolder, snapshots: Snapshots) -> None:
+def write_baselines(folder: StudyFolder, snapshots: Snapshots) -> None:
     from threadpoolctl import threadpool_limits
 
     from studyrunner.baselines import baselines
@@ -154,7 +154,7 @@ def _write_baselines(folder: StudyFolder, snapshots: Snapshots) -> None:
 
 def _prepare_report(folder: StudyFolder, snapshots: Snapshots) -> None:
     """What can be done while Ray starts and runs are at work, rather than after the last."""
-    _write_baselines(folder, snapshots)
+    write_baselines(folder, snapshots)
     importlib.import_module("studyrunner.reporting")
     if not folder.report.exists():
         importlib.import_module("studyrunner.previews")

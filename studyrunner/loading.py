@@ -21,7 +21,7 @@ def load_runs(study: str | Path) -> "pd.DataFrame":
 
 
 def trained_run(study: str | Path, run_id: str | None) -> tuple[StudyFolder, str]:
-    from studyrunner.analysis import Results
+    from studyrunner.analysis.results import Results
 
     results = Results(study)
     run = results.run(run_id)

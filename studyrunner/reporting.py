@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from studyrunner import files
-from studyrunner.analysis import Results, page
+from studyrunner.analysis import page
+from studyrunner.analysis.results import Results
 from studyrunner.data.description import TEST
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.errors import InputError

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from studyrunner.analysis import Results
+from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import counted
 from studyrunner.console import Console, progress_line
 from studyrunner.execution import slurm

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from studyrunner.analysis.words import model_name
 
 Plot = dict[str, Any]
@@ -27,6 +29,7 @@ _SYMBOLS = {
     "ae": "triangle-up",
     "lsh_vae": "star",
 }
+DIVERGING = [[0, "#053061"], [0.25, "#4393c3"], [0.5, "#f7f7f7"], [0.75, "#d6604d"], [1, "#67001f"]]
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 
 
@@ -48,6 +51,7 @@ def of_model(model: str) -> dict[str, Any]:
     return {
         "name": text(model_name(model)),
         "legendgroup": text(model),
+        "legendrank": [*_COLOURS, model].index(model),
         "line": {"color": colour(model)},
         "marker": {"color": colour(model), "symbol": symbol(model), "size": 8},
     }
@@ -174,5 +178,17 @@ class Canvas:
                 panel, x=list(span), y=[value, value], mode="lines", name=text(name), line=line
             )
 
+    def _log_ticks(self) -> None:
+        """1, 2, 5 where they fit; plotly would label every digit, one over the other."""
+        for name, axis in self.layout.items():
+            if name[1:].startswith("axis") and axis.get("type") == "log" and not axis.get("dtick"):
+                own = [t[name[0]] for t in self.data if t[name[:5]] == name.replace("axis", "")]
+                values = np.concatenate([np.array(v, float) for v in own] or [[]])
+                values = np.log10(values[values > 0]) if (values > 0).any() else np.zeros(1)
+                if np.ptp(values) < 0.5:
+                    axis["range"] = [values.min() - 0.25, values.max() + 0.25]
+                axis["dtick"] = "D2" if np.ptp(values) < 2.5 else 1 + int(np.ptp(values) // 7)
+
     def plot(self) -> Plot:
+        self._log_ticks()
         return {"data": self.data, "layout": self.layout | {"showlegend": bool(self._named)}}

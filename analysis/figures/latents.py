@@ -9,6 +9,7 @@ import pandas as pd
 from studyrunner.analysis.figures.canvas import (
     BLACK,
     DASHES,
+    DIVERGING,
     GREY,
     Canvas,
     Figure,
@@ -114,7 +115,7 @@ def _correlations(run: Any, details: Details) -> Plot:
         marker={"color": colour(run.model)},
     )
     matrix = details["correlation"][np.ix_(order, order)]
-    canvas.add(1, type="heatmap", x=names, y=names, z=matrix, zmin=-1, zmax=1, colorscale="RdBu")
+    canvas.add(1, type="heatmap", x=names, y=names, z=matrix, zmin=-1, zmax=1, colorscale=DIVERGING)
     canvas.axis(1, "y", autorange="reversed")
     canvas.true_aspect(1)
     return canvas.plot()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner.analysis.figures.canvas import BLACK, WIDTH, Canvas, Plot, text
+from studyrunner.analysis.figures.canvas import BLACK, DIVERGING, WIDTH, Canvas, Plot, text
 from studyrunner.analysis.view import Plane
 
 _CLIP = 99.9  # percentile at which colours saturate, so that a few spurious values do not set them
@@ -23,18 +23,9 @@ def _scale(values: NDArray[Any], label: str) -> dict[str, Any]:
     return {
         "cmin": low,
         "cmax": high,
-        "colorscale": _DIVERGING if signed else "Cividis",
+        "colorscale": DIVERGING if signed else "Cividis",
         "colorbar": bar,
     }
-
-
-_DIVERGING = [
-    [0, "#053061"],
-    [0.25, "#4393c3"],
-    [0.5, "#f7f7f7"],
-    [0.75, "#d6604d"],
-    [1, "#67001f"],
-]
 
 
 def pictures(
@@ -50,7 +41,13 @@ def pictures(
     """`values` is (step, panel, *drawn shape). With one step there is no slider."""
     count = len(titles)
     columns = columns or (
-        1 if plane.aspect > 6 else 2 if plane.aspect > 2.2 else 3 if count in (3, 5, 6) else 4
+        1
+        if plane.aspect > (3.5 if count == 3 else 6)
+        else 2
+        if plane.aspect > 2.2 and count != 3
+        else 3
+        if count in (3, 5, 6)
+        else 4
     )
     columns = min(columns, count)
     curve = plane.kind == "curve"

@@ -34,12 +34,14 @@ def costs(results: Results, points: pd.DataFrame) -> pd.DataFrame:
     return points[results.objectives] * [-1 if o in MAXIMISED else 1 for o in results.objectives]
 
 
-def _optuna_study(results: Results, points: pd.DataFrame) -> optuna.Study:
+def _optuna_study(results: Results, points: pd.DataFrame, *, one_weight: bool) -> optuna.Study:
     """Every point of the table, also those from before the search space last changed."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     columns = {"model": points.model.map(model_name).map(text)}
     columns |= {key: points[key] for key in ranking.curve_keys(points)[1:]}
-    for model, own in points.groupby("model"):
+    if one_weight:  # as its rank among that model's weights
+        columns["weight"] = points.groupby("model").weight.rank(pct=True).fillna(0.5)
+    for model, own in points.groupby("model") if not one_weight else ():
         columns[text(f"{model_name(str(model))} weight")] = own.weight.reindex(points.index)
     kinds: dict[str, BaseDistribution] = {
         "model": CategoricalDistribution(columns["model"].unique().tolist())
@@ -47,7 +49,9 @@ def _optuna_study(results: Results, points: pd.DataFrame) -> optuna.Study:
     for name, values in columns.items():
         if name != "model" and values.notna().any():
             low, high = float(values.min()), float(values.max())
-            kinds[name] = FloatDistribution(low, high, log=low > 0 and high >= 8 * low)
+            kinds[name] = FloatDistribution(
+                low, high, log=low > 0 and high >= 8 * low and name != "weight"
+            )
     scores = points[results.objectives]
     worst = {o: scores[o].min() if o in MAXIMISED else scores[o].max() for o in scores}
     scores = scores.fillna(worst).fillna(1)
@@ -144,7 +148,8 @@ def _front_and_history(results: Results, points: pd.DataFrame) -> Plot:
     return canvas.plot()
 
 
-def _importances(results: Results, study: optuna.Study) -> Plot:
+def _importances(results: Results, points: pd.DataFrame) -> Plot:
+    study = _optuna_study(results, points, one_weight=True)
     canvas = Canvas(
         [f"For {o}" for o in results.objectives], len(results.objectives), 200, gap=(130, 80)
     )
@@ -210,10 +215,10 @@ def figures(results: Results) -> Iterator[Figure]:
         return
     points = marks.described(results.points)
     with warnings.catch_warnings(action="ignore"):
-        study = _optuna_study(results, points)
+        study = _optuna_study(results, points, one_weight=False)
         parallel = _parallel(study, points.model.unique().tolist())
         enough = len(points) >= _FEWEST_FOR_IMPORTANCE
-        importances = {(): _importances(results, study)} if enough else {}
+        importances = {(): _importances(results, points)} if enough else {}
     yield Figure(
         "parallel_coordinates", "Search", "Every point's settings and scores",
         "Optuna's parallel coordinates. A setting that a model lacks is drawn at the bottom of its "

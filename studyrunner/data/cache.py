@@ -22,7 +22,6 @@ from studyrunner.errors import InputError
 from studyrunner.settings.data import Data, OtherFile
 
 _VERSION = 1
-_MIN_VALIDATION = 3  # two snapshots always correlate perfectly
 
 
 def prepare(data: Data, arrays: Mapping[str, Array] | None = None) -> Snapshots:
@@ -172,10 +171,10 @@ def _split(
     if data.limit:
         split.thin(role, simulation, data.limit)
     for target in (VALIDATION, TRAINING):
-        if (count := int((role == target).sum())) < _MIN_VALIDATION:
+        if (count := int((role == target).sum())) < split.FEWEST:
             raise InputError(
                 f"only {count} of the {len(role)} snapshots would be for {ROLES[target]}, and "
-                f"correlations need {_MIN_VALIDATION}. Change the split, or check 'axes'.",
+                f"correlations need {split.FEWEST}. Change the split, or check 'axes'.",
                 ("data", "validation"),
             )
 

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from studyrunner.data.description import ROLES, TEST, TRAINING, UNUSED, VALIDATION
 from studyrunner.errors import InputError
 
+FEWEST = 3  # snapshots in a split: two always correlate perfectly
 _HELD_SHARE = 8  # under `limit`, validation snapshots are at most an eighth of it
 
 
@@ -23,7 +24,9 @@ def hold_out(
         if target not in amounts:
             continue
         amount, left = amounts[target], np.unique(unit[role == TRAINING])
-        count = int(amount) if amount >= 1 else max(1, int(amount * total + 0.5))
+        count = (
+            int(amount) if amount >= 1 else max(1 if several else FEWEST, int(amount * total + 0.5))
+        )
         if count >= len(left):
             raise InputError(
                 f"holding out {count} of {len(left)} {'simulations' if several else 'snapshots'} "

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from studyrunner import machine
 from studyrunner.errors import InputError
-from studyrunner.execution import child, environment
+from studyrunner.execution import child, environment, node, slurm
 from studyrunner.folder import StudyFolder
 from studyrunner.settings.cluster import Cluster
 
@@ -27,17 +27,6 @@ if TYPE_CHECKING:
     from studyrunner.search.schedule import Schedule
 
 _SMALL = 8  # cores
-_OBJECT_STORE = 200 << 20  # it only carries checkpoints and pieces of data between nodes
-
-
-def node_options(cluster: Cluster) -> dict[str, Any]:
-    """What a node that studyrunner starts offers."""
-    return {
-        "num_cpus": min(machine.cpus(), cluster.cpus or machine.cpus()),
-        "num_gpus": 0 if cluster.per_run.gpus == 0 else None,
-        "_memory": machine.memory(),
-        "object_store_memory": _OBJECT_STORE,
-    }
 
 
 def _connect(cluster: Cluster, stack: ExitStack) -> tuple[str | None, bool]:
@@ -49,11 +38,10 @@ def _connect(cluster: Cluster, stack: ExitStack) -> tuple[str | None, bool]:
             return ray.init(cluster.address, log_to_driver=False).dashboard_url, False
         except ConnectionError as error:
             raise InputError(f"cannot attach to Ray at '{cluster.address}': {error}") from error
-    from studyrunner.execution import slurm
-
     others = slurm.other_nodes() if cluster.kind == "slurm" else []
     # On a small machine all of Ray's idle workers will be needed, so they may as well get ready.
     preload = ["studyrunner.execution.preload"] * (machine.cpus() <= _SMALL)
+    options: dict[str, Any] = node.offer(cluster)
     context = ray.init(
         "local",
         include_dashboard=cluster.dashboard,
@@ -61,7 +49,7 @@ def _connect(cluster: Cluster, stack: ExitStack) -> tuple[str | None, bool]:
         log_to_driver=False,
         _node_ip_address=slurm.own_address(others[0]) if others else "127.0.0.1",
         _system_config={"preload_python_modules": preload},
-        **node_options(cluster),
+        **options,
     )
     if others:
         stack.enter_context(slurm.workers(others, context.address_info["gcs_address"], cluster))
@@ -110,7 +98,7 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
         }
 
         def order(run: Run, request: resources.Resources) -> Order:
-            return Order(run, depot, data, request, cluster.checkpoint_every)
+            return Order(run, depot, data, request, cluster.checkpoint_every, sys.path)
 
         return Tuning(schedule, progress, cluster, request, order, stop, budget).run()
 

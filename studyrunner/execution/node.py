@@ -1,4 +1,4 @@
-"""Starts Ray on one further node of a job, safely: python -m studyrunner.execution.node."""
+"""Starts Ray on one node of several, safely. `studyrunner node` and SLURM's job steps run it."""
 
 import json
 import os
@@ -6,42 +6,62 @@ import signal
 import subprocess
 import sys
 
+from studyrunner import machine
+from studyrunner.errors import InputError
 from studyrunner.execution import child, environment
-from studyrunner.execution.driver import node_options
 from studyrunner.settings.cluster import Cluster
 
+_OBJECT_STORE = 200 << 20  # it only carries checkpoints and pieces of data between nodes
 
-def _ray_start(head: str, address: str, cluster: Cluster) -> int:
-    options = {name.strip("_").replace("_", "-"): v for name, v in node_options(cluster).items()}
-    options |= {"address": head, "node-ip-address": address}
+
+def offer(cluster: Cluster) -> dict[str, int | None]:
+    """What a node that studyrunner starts has, as arguments of `ray.init`."""
+    return {
+        "num_cpus": min(machine.cpus(), cluster.cpus or machine.cpus()),
+        "num_gpus": 0 if cluster.per_run.gpus == 0 else None,
+        "_memory": machine.memory(),
+        "object_store_memory": _OBJECT_STORE,
+    }
+
+
+def serve(address: str, head: str | None, cluster: Cluster, cpus: int | None = None) -> int:
+    """Be the head, or join one, until either is stopped. The token comes from the environment."""
+    if not os.environ.get(environment.TOKEN):
+        raise InputError(
+            f"set {environment.TOKEN} to one secret on every node, for example the output of "
+            "`openssl rand -hex 32`."
+        )
+    options: dict[str, object] = {
+        n.strip("_").replace("_", "-"): v for n, v in offer(cluster).items()
+    }
+    options |= {"node-ip-address": address} | ({} if cpus is None else {"num-cpus": cpus})
     # Port 0 is any free one, so that jobs can share a node.
-    options |= dict.fromkeys(
-        ("min-worker-port", "max-worker-port", "dashboard-agent-listen-port"), 0
+    ports = ("min-worker-port", "max-worker-port", "dashboard-agent-listen-port")
+    options |= dict.fromkeys(ports, 0) | (
+        {"address": head} if head else {"dashboard-host": "127.0.0.1"}
     )
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
-    flags.append(f"--temp-dir={os.environ[environment.HOME]}/ray")
-    command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *flags]
-    return subprocess.call(command, stdin=subprocess.DEVNULL)
-
-
-def join(head: str, address: str, settings: str) -> int:
-    """Serve until the head or this process ends. The token comes from the environment."""
     for number in (signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, lambda *_: sys.exit(0))
     with environment.private_home() as home:
-        token = os.environ[environment.TOKEN]
-        env = environment.for_new_cluster(home, several_nodes=True, token=token)
-        with child.spawn(__spec__.name, ["--child", head, address, settings], env, None) as ray:
+        env = environment.for_new_cluster(
+            home, several_nodes=True, token=os.environ[environment.TOKEN]
+        )
+        # Jobs that are submitted to this node call `python`.
+        env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env.get("PATH", "")])
+        flags += [f"--temp-dir={home}/ray", *([] if head else ["--head"])]
+        with child.spawn(
+            "studyrunner.execution.node", ["start", "--block", *flags], env, None
+        ) as ray:
             return ray.wait()
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--child":
-        head, address, settings = sys.argv[2:]
-        child.serve(lambda: _ray_start(head, address, Cluster.model_validate(json.loads(settings))))
+    if sys.argv[1] == "start":
+        command = [sys.executable, "-m", "ray.scripts.scripts", *sys.argv[1:]]
+        child.serve(lambda: subprocess.call(command, stdin=subprocess.DEVNULL))
     from studyrunner.execution.slurm import own_address
 
-    head, settings = sys.argv[1:3]
-    sys.exit(
-        join(head, sys.argv[3] if sys.argv[3:] else own_address(head.rsplit(":", 1)[0]), settings)
-    )
+    head, settings = sys.argv[1:]
+    own = own_address(head.rsplit(":", 1)[0])
+    sys.exit(serve(own, head, Cluster.model_validate(json.loads(settings))))

@@ -1,6 +1,7 @@
 """What each run asks of the cluster, and how many fit on it."""
 
 import math
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -27,7 +28,7 @@ def slots(request: Resources) -> int:
     )
 
 
-def _runs_per_card(specs: list[RunSpec], depot: Depot, data: Path) -> int:
+def _runs_per_card(specs: list[RunSpec], depot: Depot, data: Path, import_path: list[str]) -> int:
     """Runs on a node with a GPU; 0 if its PyTorch cannot use that."""
     import torch
 
@@ -36,6 +37,7 @@ def _runs_per_card(specs: list[RunSpec], depot: Depot, data: Path) -> int:
 
     if not torch.cuda.is_available():
         return 0
+    sys.path += import_path
     on_card = DeviceData(local_data(depot, data), torch.device("cuda"))
     return min((probe(spec, on_card).runs_per_card for spec in specs), default=1)
 
@@ -72,7 +74,7 @@ def per_run(
     if wish.gpus == 0 or not slots(request | {"GPU": 1}):
         return request
     task: Any = ray.remote(num_gpus=1, max_calls=1)(_runs_per_card)
-    fit = ray.get(task.remote([] if wish.gpus else specs, depot, data))
+    fit = ray.get(task.remote([] if wish.gpus else specs, depot, data, sys.path))
     if not fit and wish.gpus:
         raise InputError(
             "a GPU is asked for, but this PyTorch cannot use it. Install a CUDA build."

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import threading
 import time
 from collections import Counter
@@ -115,13 +116,17 @@ class Tuning:
         return False
 
     def failed(self, trial: Trial) -> None:
-        run, error = trial.config["order"].run, trial.get_pickled_error()
-        print(f"{run.id} failed:\n{error}", flush=True)
-        cause = getattr(error, "cause", None) or error
-        lines = str(cause).strip().splitlines() or [""]
-        text = f"{type(cause).__name__}: {lines[0]}"[:300]
-        if error is None or isinstance(error, ray.exceptions.RayActorError):
-            text = "its worker process died, or its node was lost"
+        run = trial.config["order"].run
+        trace = (
+            re.sub(r"\x1b\[\d+m", "", Path(trial.error_file).read_text())
+            if trial.error_file
+            else ""
+        )
+        print(f"{run.id} failed:\n{trace}", flush=True)
+        raised = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", trace, re.MULTILINE)
+        text = raised[-1][:300] if raised else "its worker process died, or its node was lost"
+        if not raised and "low on memory" in trace:
+            text = "the node ran out of memory"
         if "memory" in text.lower():
             self._out_of_memory[run.id] += 1
         self.schedule.fail(run, text)

@@ -3,6 +3,7 @@
 import math
 import os
 import socket
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,7 @@ class Order:
     data: Path
     resources: dict[str, float]  # as Ray names them
     checkpoint_every: float
+    import_path: list[str]  # the driver's, where a user's own models are
 
     def __repr__(self) -> str:
         return self.run.id
@@ -103,6 +105,7 @@ class Worker(tune.Trainable):
 
         order, share = self._order, self._order.resources.get("GPU", 0)
         if self._data is None:
+            sys.path += [path for path in order.import_path if path not in sys.path]
             tune_process(math.ceil(order.resources["CPU"]))
             self._device = torch.cuda.get_device_name() if share else "cpu"
             if share:  # runs that share a card must not take each other's memory

@@ -11,6 +11,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 from studyrunner.models.network import Network
 
 BOUND = 0.7  # each degree of freedom is scaled to ±0.7
+_LOG_VARIANCE = 12
 
 
 def group_divergence(shift: Tensor, log_ratio: Tensor, prior_log_variance: Tensor) -> Tensor:
@@ -36,6 +37,12 @@ class _Residual(nn.Module):
 def _reader(features: int, latents: int) -> nn.Sequential:
     """Features to a mean and a log-variance."""
     return nn.Sequential(nn.ELU(), nn.Flatten(), nn.Linear(features, 2 * latents))
+
+
+def _gaussian(code: Tensor) -> tuple[Tensor, Tensor]:
+    """The log-variance is bounded softly: one wild value would overflow the groups below."""
+    mean, log_variance = code.chunk(2, dim=1)
+    return mean, _LOG_VARIANCE * torch.tanh(log_variance / _LOG_VARIANCE)
 
 
 @dataclass(frozen=True)
@@ -86,10 +93,10 @@ class Hierarchical(Network):
             features.insert(0, block(features[0]))
         state, latents, divergences = None, [], []
         for level, correction in enumerate(self.corrections):
-            shift, log_ratio = correction(features[level]).chunk(2, dim=1)
+            shift, log_ratio = _gaussian(correction(features[level]))
             mean = log_variance = torch.zeros_like(shift)
             if state is not None:
-                mean, log_variance = self.priors[level - 1](state).chunk(2, dim=1)
+                mean, log_variance = _gaussian(self.priors[level - 1](state))
             z = mean + shift
             if noise is not None:
                 spread = (0.5 * (log_variance + log_ratio)).exp()

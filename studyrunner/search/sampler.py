@@ -107,7 +107,7 @@ class Sampler:
         search = space.study.search
         seed = (search.seed * 100_003 + known) % 2**32  # a resumed study must not draw the same
         samplers: dict[str, Callable[[], optuna.samplers.BaseSampler]] = {
-            "tpe": lambda: optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True),
+            "tpe": lambda: optuna.samplers.TPESampler(seed=seed),
             "gp": lambda: optuna.samplers.GPSampler(seed=seed),
         }
         random = optuna.samplers.RandomSampler(seed)

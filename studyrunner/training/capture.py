@@ -1,6 +1,5 @@
 """Replays a training step as a CUDA graph, once it has been checked against the eager step."""
 
-import logging
 from collections.abc import Callable
 
 import torch
@@ -9,8 +8,6 @@ from torch import Tensor
 Step = Callable[[Tensor, Tensor], None]  # (indices, noise)
 Recorder = Callable[[Callable[[], None]], Callable[[], None]]
 _TOLERANCE = 0.05  # of the change that a step makes to each tensor; cuDNN's sums are unordered
-
-_log = logging.getLogger(__name__)
 
 
 def record_cuda(work: Callable[[], None]) -> Callable[[], None]:
@@ -37,8 +34,6 @@ class CapturedStep:
     def __call__(self, indices: Tensor, noise: Tensor) -> None:
         if self.refusal is None and len(indices) not in self._graphs:
             self.refusal = self._capture(indices.clone(), noise.clone())
-            if self.refusal:
-                _log.warning("Using the eager step: %s", self.refusal)
         if self.refusal:
             self._step(indices, noise)
             return

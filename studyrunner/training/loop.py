@@ -55,12 +55,17 @@ class Trainer:
         self.kept_epoch: int | None = None
         self._plan: tuple[int, list[tuple[Tensor, Tensor]]] = (-1, [])
         self._step: Step = self._eager_step
-        if tuned and batches.resident:
+        if tuned and batches.resident and not spec.model.takes_series:
             self._step = CapturedStep(self._eager_step, self._tensors())
 
     @property
     def epoch(self) -> float:
         return self.steps / self.batches_per_epoch
+
+    @property
+    def capture_refusal(self) -> str | None:
+        """Why the eager step is used on a GPU, if it is."""
+        return self._step.refusal if isinstance(self._step, CapturedStep) else None
 
     def _tensors(self) -> list[Tensor]:
         own = [self._sums, self._objective.alive]
@@ -84,7 +89,6 @@ class Trainer:
     def advance(self, until_epoch: int | None = None, seconds: float = math.inf) -> None:
         """Train until that epoch is complete, or until the time is up."""
         deadline = time.monotonic() + seconds
-        self.network.train()
         while self.epoch < (until_epoch or self.spec.epochs):
             epoch, batch = divmod(self.steps, self.batches_per_epoch)
             progress = self.epoch / self.spec.epochs
@@ -92,6 +96,8 @@ class Trainer:
             self._weight.fill_(self.spec.weight_at(self.epoch))
             if self.spec.model.factory:  # for dropout and the like
                 torch.manual_seed(self.spec.seed << 32 | self.steps)
+            if self.network.training != (learning := progress < self._recipe.statistics_until):
+                self.network.train(learning)
             self._step(*self._batches_of(epoch)[batch])
             self.steps += 1
             self._optimiser.maintain(self.steps)
@@ -136,7 +142,6 @@ class Trainer:
             self._hold_pruned()
         if done % -(-self.spec.epochs // _VALIDATIONS) == 0 or done == self.spec.epochs:
             self.curve[done - 1, 2] = nmse = self.evaluator.nmse()
-            self.network.train()
             if done == self.spec.epochs and not math.isfinite(nmse):
                 raise DivergedError(f"the validation error was {nmse} after the last epoch")
             if self._recipe.undoes_overfitting and done > self.spec.settled_epoch:

@@ -93,7 +93,7 @@ class Soap(Adam):
     BETAS = (0.8, 0.95)
     LARGEST = 600  # side of a weight, beyond which it is not rotated
     EVERY = 10  # steps between refreshes of the bases
-    WIDE = 4096  # inputs, beyond which a layer's steps shrink so that its outputs move no further
+    WIDE = 1024  # inputs, beyond which a layer's steps shrink so that its outputs move no further
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__(network)
@@ -119,7 +119,7 @@ class Soap(Adam):
         for parameter, basis, gradient, move in zip(
             self.parameters, self.bases, gradients, moves, strict=True
         ):
-            damping = min(1, self.WIDE / basis.sizes[1]) ** 0.5
+            damping = min(1, self.WIDE / basis.sizes[1])
             parameter.add_(basis.rotate(move, back=True).view(parameter.shape), alpha=damping)
             basis.observe(gradient, self.BETAS[1])
 

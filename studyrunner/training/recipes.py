@@ -18,9 +18,11 @@ class Recipe:
     last: float = 1.0
     undoes_overfitting: bool = False
     most_epochs: int = 100
+    statistics_until: float = 1.0  # the share of training after which batch norm is frozen
 
     def default_epochs(self, batches: int) -> int:
-        return self.epochs or min(max(math.ceil(self.steps / batches), 20), self.most_epochs)
+        wanted = math.ceil(self.steps / batches)
+        return self.epochs or min(max(wanted, 20), max(self.most_epochs, wanted // 3))
 
     def rate(self, progress: float) -> float:
         """One cycle of two half cosines, relative to the peak."""
@@ -37,7 +39,9 @@ RECIPES = {
     "fast": Recipe("soap", 1e-2, 64, None, 1000, 0.1, 0.04, 0.01, undoes_overfitting=True),
     "paper": Recipe("adam", 1e-3, 128, 500),
     "paper_periodic": Recipe("adam", 2e-4, 256, 1000, rise=0.2, first=0.5, last=0.025),
-    "fast_series": Recipe("soap", 3e-3, 8, None, 2000, 0.1, 0.04, 0.01, most_epochs=1000),
+    "fast_series": Recipe(
+        "soap", 2e-3, 8, None, 1500, 0.1, 0.04, 0.01, most_epochs=1000, statistics_until=0.3
+    ),
     "paper_series": Recipe("adamax", 1e-3, 8, 1000),
 }
 

@@ -106,6 +106,8 @@ class Training:
         )
         row: dict[str, Any] = {"status": "finished", "reason": None} | found.metrics
         row["kept_epoch"] = self.trainer.kept_epoch
+        if refusal := self.trainer.capture_refusal:
+            row["reason"] = f"trained with the eager step, as {refusal}"
         if found.collapsed:
             row |= {"status": "collapsed", "reason": "its reconstructions hardly vary"}
         if about.parameter_names:

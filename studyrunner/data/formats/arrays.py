@@ -1,6 +1,7 @@
 """What every file format is reduced to: named arrays that are read in slices."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -66,6 +67,15 @@ class Arrays(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(self._openers)
+
+
+def readable(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Without those that cannot be opened, such as pickled objects beside the data."""
+    found = {}
+    for name in arrays:
+        with suppress(InputError):
+            found[name] = arrays[name]
+    return found
 
 
 def by_group(arrays: Mapping[str, Array]) -> dict[str, Arrays]:
