@@ -68,11 +68,16 @@ def _reconstruction(results: Results, best: Any) -> Iterator[str]:
             f"energy{needed}; their RMS correlation is {with_range(best, 'rms_corr')}."
         )
         if best.disentangled:
-            yield "Of the points that are both accurate and disentangled, it needs the fewest latents, and then has the lowest error."
+            yield (
+                "Of the points that are both accurate and disentangled, it needs the fewest "
+                "latents, and then has the lowest error."
+            )
         else:
             yield (
-                f"No accurate point is disentangled (RMS correlation up to {number(rule.correlation, 2)}), "
-                "so this is the accurate one with the least correlation. Try larger weights or longer training."
+                "No accurate point is disentangled (RMS correlation up to "
+                f"{number(rule.correlation, 2)}), "
+                "so this is the accurate one with the least correlation. Try larger weights or "
+                "longer training."
             )
     if not is_missing(best.pod_nmse):
         modes = counted(best.latent_dim, "mode")
@@ -103,14 +108,20 @@ def _against_interpolation(results: Results, best: Any) -> Iterator[str]:
         f"{number(100 * best.prediction_error)}%" + (f", against {against}." if errors else ".")
     )
     if errors and min(errors.values()) <= best.prediction_error_max:
-        yield f"So {min(errors, key=errors.__getitem__)} is as good or better here, and needs no training."
+        yield (
+            f"So {min(errors, key=errors.__getitem__)} is as good or better here, and needs no "
+            "training."
+        )
 
 
 def _doubts(results: Results, best: Any) -> Iterator[str]:
     error, ranked = results.rule.error, results.ranked
     spread = best[f"{error}_max"] - best[f"{error}_min"]
     if best.finished < 2:
-        yield "It was trained with one seed, so its spread is unknown, and close points cannot be told apart."
+        yield (
+            "It was trained with one seed, so its spread is unknown, and close points cannot be "
+            "told apart."
+        )
     elif len(ranked) > 1:
         rival = ranked.iloc[1]
         widest = max(spread, rival[f"{error}_max"] - rival[f"{error}_min"])
@@ -127,7 +138,10 @@ def _doubts(results: Results, best: Any) -> Iterator[str]:
         place = np.log(best.weight / tried.min()) / np.log(tried.max() / tried.min())
         if not _EDGE < place < 1 - _EDGE:
             side = "lower" if place < 0.5 else "upper"
-            yield f"Its weight lies at the {side} edge of those tried, so a better one may lie beyond."
+            yield (
+                f"Its weight lies at the {side} edge of those tried, so a better one may lie "
+                "beyond."
+            )
     if scores := results.test_scores:
         yield (
             f"On the test split, which took no part in the choice, its {error} is "
@@ -142,7 +156,8 @@ def cautions(results: Results) -> Iterator[str]:
     about, manifest, runs = results.about, results.folder.manifest, results.runs
     if about.synthetic:
         yield (
-            f"The data is a synthetic stand-in ('{about.origin}'), not a measurement or a validated "
+            f"The data is a synthetic stand-in ('{about.origin}'), not a measurement or a "
+            "validated "
             "simulation. For your own, replace the study file's data section by the one that "
             "`studyrunner inspect FILE` prints."
         )
@@ -155,19 +170,32 @@ def cautions(results: Results) -> Iterator[str]:
             if results.folder.in_use and state != "out of time"
             else "is unfinished"
         )
-        yield f"The study {how}: {len(results.points):,} of {manifest['planned_points']:,} points have results."
+        yield (
+            f"The study {how}: {len(results.points):,} of {manifest['planned_points']:,} points "
+            "have results."
+        )
     trouble = runs.status[runs.status.isin(["failed", "diverged", "collapsed"])].value_counts()
     if len(trouble):
-        yield f"Of {counted(len(runs), 'run')}, {' and '.join(f'{n:,} {s}' for s, n in trouble.items())}."
+        yield (
+            f"Of {counted(len(runs), 'run')}, "
+            f"{' and '.join(f'{n:,} {s}' for s, n in trouble.items())}."
+        )
     if "kept_epoch" in runs and (early := int(runs.kept_epoch.notna().sum())):
-        yield f"{counted(early, 'run')} overfitted, and kept the weights of an earlier epoch with a lower validation error."
+        yield (
+            f"{counted(early, 'run')} overfitted, and kept the weights of an earlier epoch with a "
+            "lower validation error."
+        )
     if (count := len(about.indices(VALIDATION))) < _FEW:
-        yield f"With only {count} validation snapshots, correlations up to {min(1, 2 / count**0.5):.1f} arise by chance."
+        yield (
+            f"With only {count} validation snapshots, correlations up to "
+            f"{min(1, 2 / count**0.5):.1f} arise by chance."
+        )
     lengths = series.lengths(about)
     uses_series = about.parameter_names or (runs.model == SERIES_MODEL).any()
     if uses_series and len(set(lengths[lengths > 0])) > 1:
         yield (
-            f"The simulations differ in length. For whole-series models and for prediction they are "
+            "The simulations differ in length. For whole-series models and for prediction they "
+            "are "
             f"resampled to {series.common_length(about)} steps."
         )
     yield from about.notes
@@ -231,7 +259,7 @@ def troubles(results: Results) -> TextTable:
     bad = results.runs[results.runs.status.isin(["failed", "diverged"])]
     groups = sorted(bad.groupby(["status", "reason"]).run_id, key=lambda group: -len(group[1]))
     rows = [
-        [str(key[0]), f"{len(ids):,}", ", ".join(ids[:3]) + ", ..." * (len(ids) > 3), str(key[1])]  # type: ignore[index]
+        [str(key[0]), f"{len(ids):,}", ", ".join(ids[:3]) + ", ..." * (len(ids) > 3), str(key[1])]
         for key, ids in groups[:20]
     ]
     return [["status", "runs", "ids", "cause"], *rows]

@@ -68,7 +68,10 @@ def comparison(studies: Sequence[Results]) -> tuple[list[Figure], dict[str, Any]
     lead = (
         "These studies share their data and its split, so their scores can be compared."
         if same
-        else "These studies differ in their data or its split, so their scores cannot be compared directly."
+        else (
+            "These studies differ in their data or its split, so their scores cannot be compared "
+            "directly."
+        )
     )
     return figures, {
         "title": " · ".join(named),

@@ -47,11 +47,11 @@ def points_table(runs: pd.DataFrame, rule: Rule) -> pd.DataFrame:
 
 def accurate(points: pd.DataFrame, rivals: pd.DataFrame, rule: Rule) -> "pd.Series[bool]":
     if rivals.empty:
-        return points.eligible & False
+        return pd.Series(False, points.index)
     best = rivals.sort_values("nmse").iloc[0]
     explained = points.mean_nmse - points.nmse >= rule.variance_share * (best.mean_nmse - best.nmse)
     close = (points.nmse <= rule.error_factor * best.nmse) & explained
-    return points.eligible & (close | (points.nmse <= best.nmse))
+    return pd.Series(points.eligible & (close | (points.nmse <= best.nmse)), dtype=bool)
 
 
 def ranked(points: pd.DataFrame, rule: Rule) -> pd.DataFrame:

@@ -22,7 +22,7 @@ def _plain(values: Any) -> Any:
 
 
 def numbers(plot: Plot) -> pd.DataFrame:
-    """A row per drawn value: its panel and series, x and y, and its value or range if it has one."""
+    """A row per drawn value: its panel, series, x and y, and any value or range."""
     frames = []
     for trace in plot["data"]:
         if trace.get("hoverinfo") == "skip":  # a line through markers that are listed themselves

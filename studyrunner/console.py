@@ -66,18 +66,19 @@ class Console:
     def plan(self, plan: "Plan", folder: StudyFolder) -> None:
         space, about = plan.space, plan.snapshots.description
         search, points = space.study.search, space.planned()
-        epochs = sorted({spec.epochs for spec in plan.largest})
-        shape = " × ".join(map(str, about.geometry.shape))
+        epochs = " or ".join(map(str, sorted({spec.epochs for spec in plan.largest})))
+        runs = f"{counted(points, 'point')} × {counted(search.seeds, 'seed')}"
+        objectives = " and ".join(space.objectives)
         stand_in = " (a synthetic stand-in; `studyrunner inspect FILE` shows how to use yours)"
         lines = {
             "Study": f"{space.study.name}, in {folder.path}",
             "Data": f"{about.origin}{stand_in * about.synthetic}",
-            "Fields": f"{', '.join(about.fields)} on {shape} points ({', '.join(about.geometry.axes)})",
+            "Fields": f"{', '.join(about.fields)} on {about.geometry}",
             "Split": about.split_text(),
             "Network": str(space.network),
-            "Search": f"{', '.join(search.models)} by {search.sampler}, on {' and '.join(space.objectives)}",
-            "Runs": f"{counted(points, 'point')} × {counted(search.seeds, 'seed')} = {counted(points * search.seeds, 'run')} of "
-            f"{' or '.join(map(str, epochs))} epochs, {space.study.training.recipe} recipe",
+            "Search": f"{', '.join(search.models)} by {search.sampler}, on {objectives}",
+            "Runs": f"{runs} = {counted(points * search.seeds, 'run')}",
+            "Training": f"{space.study.training.recipe} recipe, {epochs} epochs",
             "Quick": "; ".join(
                 plan.shrunk or ["nothing needed shrinking"] * (plan.shrunk is not None)
             ),
@@ -91,10 +92,12 @@ class Console:
     def estimate(self, plan: "Plan", core_seconds: float, cores: int) -> None:
         data = size_text(plan.snapshots.samples.values.nbytes)
         self.say(
-            f"{'Memory':<9}about {size_text(plan.memory_per_run)} per run; {data} of data, mapped once per node"
+            f"{'Memory':<9}about {size_text(plan.memory_per_run)} per run; {data} of data, mapped "
+            "once per node"
         )
         self.say(
-            f"{'Time':<9}about {duration(core_seconds / cores)} on {cores} cores like this one, with every run trained in full"
+            f"{'Time':<9}about {duration(core_seconds / cores)} on {cores} cores like this one, "
+            "with every run trained in full"
         )
 
     def progress(self, progress: dict[str, Any], folder: StudyFolder) -> None:

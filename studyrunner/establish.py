@@ -72,18 +72,18 @@ def check_extends(folder: StudyFolder, space: Space, about: Description) -> None
     for name in old["training"] | new["training"]:
         if name not in TRAINING_KEYS and old["training"].get(name) != new["training"].get(name):
             raise refuse("training", name)
-    before = Space(folder.study, about)
-    for model in before.models.keys() & space.models.keys() or [None]:
-        was = before.models[model or next(iter(before.models))]
-        now = space.models[model or next(iter(space.models))]
-        for name in TRAINING_KEYS:  # these may gain values, as any searched setting may
-            stated = old["training"].get(name) != new["training"].get(name)
-            if stated and not all(value in now[name] for value in was[name].bounds):
+    before = Space(folder.study, about).models
+    for name in TRAINING_KEYS:  # these may gain values, as any searched setting may
+        if old["training"].get(name) != new["training"].get(name):
+            earlier = [value for own in before.values() for value in own[name].bounds]
+            if not all(
+                any(value in own[name] for own in space.models.values()) for value in earlier
+            ):
                 raise refuse("training", name)
 
 
 def _reference(snapshots: Snapshots) -> dict[str, Any]:
-    """Consecutive held-out snapshots for the report's pictures: a simulation, or part of a series."""
+    """Held-out snapshots for the report's pictures: a simulation, or part of a series."""
     about = snapshots.description
     simulation = about.simulations(VALIDATION)[0]
     members = series.members(about, simulation)
@@ -124,7 +124,7 @@ def establish(
             (folder.path / name).unlink(missing_ok=True)
     for partial in folder.path.rglob(f".*{files.PARTIAL}"):
         partial.unlink()
-    manifest = {
+    manifest: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "study": space.study.plain(),
         "objectives": space.objectives,

@@ -85,7 +85,7 @@ def _latent_table(model: Model) -> pd.DataFrame:
     columns |= {f"z{index + 1}": values for index, values in enumerate(model.latents.T)}
     for name, values in zip(about.parameter_names, about.parameters.T, strict=True):
         columns[f"parameter_{name}" if name in columns else name] = values[columns["simulation"]]
-    return pd.DataFrame(columns)[roles != UNUSED].reset_index(drop=True)
+    return pd.DataFrame({name: values[roles != UNUSED] for name, values in columns.items()})
 
 
 def _mesh(geometry: Geometry) -> tuple[Any, str, Any]:

@@ -84,7 +84,8 @@ def launch(
             if where.kind == "slurm":
                 job = slurm.submit(folder, str(settings.name), where)
                 console.say(
-                    f"Submitted SLURM job {job}. Follow it with: {console.command('status', folder)}"
+                    f"Submitted SLURM job {job}. Follow it with: "
+                    f"{console.command('status', folder)}"
                 )
                 return Launched(folder.path, "submitted")
             with caught_signals() as caught:

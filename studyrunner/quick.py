@@ -73,7 +73,7 @@ def with_less_work(study: Study, about: Description) -> tuple[Study, list[str]]:
         starts = space.starts
 
     largest = space.largest()
-    epochs = min(point["epochs"] for point in largest)
+    epochs: int = min(point["epochs"] for point in largest)
     cost = space.network.multiplications(max(point["latent_dim"] for point in largest)) + _OVERHEAD
     affordable = _WORK / (cost * len(about.indices(TRAINING)) * count)
     most = _SERIES_EPOCHS if SERIES_MODEL in study.search.models else _MOST_EPOCHS

@@ -183,7 +183,7 @@ class Canvas:
         for name, axis in self.layout.items():
             if name[1:].startswith("axis") and axis.get("type") == "log" and not axis.get("dtick"):
                 own = [t[name[0]] for t in self.data if t[name[:5]] == name.replace("axis", "")]
-                values = np.concatenate([np.array(v, float) for v in own] or [[]])
+                values = np.concatenate([np.array(v, float) for v in own] or [np.empty(0)])
                 values = np.log10(values[values > 0]) if (values > 0).any() else np.zeros(1)
                 if np.ptp(values) < 0.5:
                     axis["range"] = [values.min() - 0.25, values.max() + 0.25]

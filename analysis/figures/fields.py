@@ -128,24 +128,35 @@ def _suppression(results: Results, run: Any, stored: dict[str, NDArray[Any]]) ->
 def figures(results: Results) -> Iterator[Figure]:
     shown, choices = list(scenes(results)), ("run", "field")
     yield Figure(
-        "reconstruction", "Fields", "Truth, reconstruction and error",
+        "reconstruction",
+        "Fields",
+        "Truth, reconstruction and error",
         "Held-out snapshots, on one colour scale. The slider moves through time.",
-        choices, {scene.key: scene.compared("reconstruction", "Reconstruction") for scene in shown},
-    )  # fmt: skip
+        choices,
+        {scene.key: scene.compared("reconstruction", "Reconstruction") for scene in shown},
+    )
     yield Figure(
-        "modes", "Fields", "What each latent does",
+        "modes",
+        "Fields",
+        "What each latent does",
         "One latent is swept from its lowest to its highest value on held-out data while the "
         "others are held. A latent that changes nothing is idle.",
         (*choices, "ranked by", "others at", "shown as"),
         {key: plot for scene in shown for key, plot in _modes(scene)},
-    )  # fmt: skip
+    )
     yield Figure(
-        "suppression", "Fields", "When each latent matters",
+        "suppression",
+        "Fields",
+        "When each latent matters",
         "The error over time with one latent set to zero: where it rises, that latent is at work.",
-        ("run",), {(point_name(r),): _suppression(results, r, stored) for r, stored in previews(results)},
-    )  # fmt: skip
+        ("run",),
+        {(point_name(r),): _suppression(results, r, stored) for r, stored in previews(results)},
+    )
     yield Figure(
-        "suppressed", "Fields", "Reconstructions without one latent",
+        "suppressed",
+        "Fields",
+        "Reconstructions without one latent",
         "The same snapshots as above, each with one of the most needed latents set to zero.",
-        choices, {scene.key: _suppressed(scene) for scene in shown},
-    )  # fmt: skip
+        choices,
+        {scene.key: _suppressed(scene) for scene in shown},
+    )

@@ -17,7 +17,7 @@ from studyrunner.analysis.figures.canvas import (
     colour,
     of_model,
     text,
-)  # fmt: skip
+)
 from studyrunner.analysis.figures.marks import chance_determinant
 from studyrunner.analysis.figures.robustness import by_size
 from studyrunner.analysis.results import Results
@@ -36,7 +36,7 @@ def _curves(results: Results, points: pd.DataFrame) -> Curves:
     found = {}
     for model, own in points.sort_values("weight").groupby("model"):
         places = np.unique(np.linspace(0, len(own) - 1, _WEIGHTS).round().astype(int))
-        chosen = [own.iloc[place] for place in places]
+        chosen: list[Any] = [own.iloc[place] for place in places]
         found[str(model)] = [
             (p, results.folder.arrays(results.run_of(p.point), DETAILS)) for p in chosen
         ]
@@ -49,7 +49,7 @@ def _by_rank(curves: Curves, rows: dict[str, str]) -> Plot:
     titles = [f"{model_name(model)}: {rows[key]}" for key, model in panels]
     canvas = Canvas(titles, len(curves) if len(curves) > 1 else len(rows), 220)
     for panel, (key, model) in enumerate(panels):
-        own = {
+        own: dict[str, Any] = {
             "legend": f"legend{panel + 2}",
             "legendgroup": None,
             "showlegend": key == next(iter(rows)),
@@ -60,7 +60,9 @@ def _by_rank(curves: Curves, rows: dict[str, str]) -> Plot:
                 values = values[np.argsort(-details["deviation"], kind="stable")]
             if key == "deviation":
                 values = values / max(values.max(), 1e-300)
-            trace = of_model(model) | own | {"x": np.arange(1, len(values) + 1), "y": values}
+            trace: dict[str, Any] = (
+                of_model(model) | own | {"x": np.arange(1, len(values) + 1), "y": values}
+            )
             trace["line"]["dash"], trace["marker"]["size"] = dash, 4
             name = (
                 number(point.weight) if point.weight > 0 else "no penalty"
@@ -180,6 +182,7 @@ def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
         line={"color": BLACK, "dash": "dash"},
     )
     for run, details in leaders:
+        own: dict[str, Any]
         own, kept = of_model(run.model) | {"name": text(point_name(run))}, details["kept_nmse"]
         own["marker"]["size"] = 5
         counts = np.flatnonzero(~np.isnan(kept))
@@ -211,38 +214,60 @@ def figures(results: Results) -> Iterator[Figure]:
     choice = ("latent dimension",)
     rows = {"deviation": "relative deviation", "top_det_r": "det R of the first k"}
     yield Figure(
-        "deviation", "Latents", "How many latents vary, and how independently",
+        "deviation",
+        "Latents",
+        "How many latents vary, and how independently",
         "One line per weight (up to four per model), from its median seed. A sharp drop in "
         "deviation shows a model that sets latents aside. det R falls by chance alone as k grows.",
-        choice, {key: _by_rank(curves, rows) for key, curves in groups.items()},
-    )  # fmt: skip
+        choice,
+        {key: _by_rank(curves, rows) for key, curves in groups.items()},
+    )
     rows = {
         "kl": "KL",
         "deviation": "relative deviation of the mean",
         "sampled_deviation": "deviation of samples",
     }
     yield Figure(
-        "kl", "Latents", "The β-VAE's divergence per latent",
+        "kl",
+        "Latents",
+        "The β-VAE's divergence per latent",
         "A large KL marks a latent in use only if its deviation is large too.",
-        choice, {k: _by_rank({"beta_vae": c["beta_vae"]}, rows) for k, c in groups.items() if "beta_vae" in c},
-    )  # fmt: skip
+        choice,
+        {
+            k: _by_rank({"beta_vae": c["beta_vae"]}, rows)
+            for k, c in groups.items()
+            if "beta_vae" in c
+        },
+    )
     leaders = leader_details(results)
     if not leaders:
         return
     yield Figure(
-        "correlation", "Latents", "What each latent is worth, and how they correlate",
+        "correlation",
+        "Latents",
+        "What each latent is worth, and how they correlate",
         f"For each model's leading run; up to {_MATRIX} latents, the most needed first.",
-        ("run",), {(point_name(run),): _correlations(run, details) for run, details in leaders},
-    )  # fmt: skip
+        ("run",),
+        {(point_name(run),): _correlations(run, details) for run, details in leaders},
+    )
     yield Figure(
-        "trajectories", "Latents", "The most needed latents over time",
+        "trajectories",
+        "Latents",
+        "The most needed latents over time",
         f"On held-out data; one line per simulation, up to {_SIMULATIONS}.",
         ("run",),
-        {(point_name(r),): _trajectories(results, r, d) for r, d in leaders if r.model != SERIES_MODEL},
-    )  # fmt: skip
+        {
+            (point_name(r),): _trajectories(results, r, d)
+            for r, d in leaders
+            if r.model != SERIES_MODEL
+        },
+    )
     yield Figure(
-        "learning", "Latents", "Error against latents kept, and learning curves",
+        "learning",
+        "Latents",
+        "Error against latents kept, and learning curves",
         "Left: the other latents are held at their training mean. Middle: validation error with "
         "markers, training error dotted. A curve that still falls at its end wants more epochs.",
-        (), {(): _progress(results, leaders)},
-    )  # fmt: skip
+        (),
+        {(): _progress(results, leaders)},
+    )

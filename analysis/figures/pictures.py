@@ -53,9 +53,13 @@ def pictures(
     curve = plane.kind == "curve"
     width = (WIDTH - 170 - 25 * (columns - 1)) / columns
     canvas = Canvas(
-        titles, columns, min(max(width / plane.aspect, 20), 380),
-        gap=(25, 32), right=100, bottom=130 if len(steps) > 1 else 55,
-    )  # fmt: skip
+        titles,
+        columns,
+        min(max(width / plane.aspect, 20), 380),
+        gap=(25, 32),
+        right=100,
+        bottom=130 if len(steps) > 1 else 55,
+    )
     for panel in range(count):
         left, lowest = panel % columns == 0, panel >= count - columns
         named = left and (

@@ -118,25 +118,38 @@ def _group_divergence(run: Any, details: Details) -> Plot:
 def figures(results: Results) -> Iterator[Figure]:
     leaders = leader_details(results)
     yield Figure(
-        "group_kl", "Latents", "LSH-VAE's divergence per group",
-        "On the training simulations. A group with no divergence adds nothing to the ones above it.",
-        (), {(): _group_divergence(run, d) for run, d in leaders if run.model == SERIES_MODEL},
-    )  # fmt: skip
+        "group_kl",
+        "Latents",
+        "LSH-VAE's divergence per group",
+        "On the training simulations. A group with no divergence adds nothing to the ones above "
+        "it.",
+        ("run",),
+        {(point_name(r),): _group_divergence(r, d) for r, d in leaders if r.model == SERIES_MODEL},
+    )
     if not (results.about.parameter_names and leaders):
         return
     yield Figure(
-        "prediction_error", "Prediction", "Error over the parameter space",
+        "prediction_error",
+        "Prediction",
+        "Error over the parameter space",
         "Each held-out simulation, predicted from its parameters alone, beside two baselines.",
-        (), {(): _over_parameters(results, leaders)},
-    )  # fmt: skip
+        (),
+        {(): _over_parameters(results, leaders)},
+    )
     if shown := fields.previews(results):
         yield Figure(
-            "histories", "Prediction", "Predicted and true histories",
+            "histories",
+            "Prediction",
+            "Predicted and true histories",
             "At three lively points of the first held-out simulation.",
-            (), {(): _histories(results, shown)},
-        )  # fmt: skip
+            (),
+            {(): _histories(results, shown)},
+        )
     yield Figure(
-        "prediction", "Prediction", "Predicted and true fields",
+        "prediction",
+        "Prediction",
+        "Predicted and true fields",
         "The first held-out simulation. The slider moves through time.",
-        ("run", "field"), {s.key: s.compared("prediction", "Prediction") for s in fields.scenes(results)},
-    )  # fmt: skip
+        ("run", "field"),
+        {s.key: s.compared("prediction", "Prediction") for s in fields.scenes(results)},
+    )

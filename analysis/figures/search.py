@@ -211,7 +211,7 @@ def _timeline(runs: pd.DataFrame) -> Plot:
 
 
 def figures(results: Results) -> Iterator[Figure]:
-    if results.points.empty:
+    if results.points.nmse.isna().all():
         return
     points = marks.described(results.points)
     with warnings.catch_warnings(action="ignore"):
@@ -220,22 +220,31 @@ def figures(results: Results) -> Iterator[Figure]:
         enough = len(points) >= _FEWEST_FOR_IMPORTANCE
         importances = {(): _importances(results, points)} if enough else {}
     yield Figure(
-        "parallel_coordinates", "Search", "Every point's settings and scores",
+        "parallel_coordinates",
+        "Search",
+        "Every point's settings and scores",
         "Optuna's parallel coordinates. A setting that a model lacks is drawn at the bottom of its "
         "axis, and a score that could not be measured at the worst value seen.",
-        (), {(): parallel},
-    )  # fmt: skip
+        (),
+        {(): parallel},
+    )
     yield Figure(
-        "pareto", "Search", "Trade-off and history",
+        "pareto",
+        "Search",
+        "Trade-off and history",
         "Only sound, fully trained points can be on the front or count as best.",
-        (), {(): _front_and_history(results, points)},
-    )  # fmt: skip
+        (),
+        {(): _front_and_history(results, points)},
+    )
     yield Figure(
-        "importances", "Search", "Which settings matter",
+        "importances",
+        "Search",
+        "Which settings matter",
         "Optuna's PED-ANOVA: how far each setting sets the best 30% of points apart. With few "
         "points this is a rough guide.",
-        (), dict(importances.items()),
-    )  # fmt: skip
+        (),
+        dict(importances.items()),
+    )
     if results.runs.started.notna().any():
         yield Figure(
             "timeline",

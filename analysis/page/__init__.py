@@ -36,16 +36,14 @@ def _facts(results: Results) -> answer.TextTable:
     statuses = runs.status.value_counts()
     launch = manifest["launches"][-1]
     return [
-        [
-            "Data",
-            f"{about.origin}: {', '.join(about.fields)} on {' × '.join(map(str, about.geometry.shape))} points",
-        ],
+        ["Data", f"{about.origin}: {', '.join(about.fields)} on {about.geometry}"],
         ["Split", about.split_text()],
         ["Network", manifest["network"]],
         ["Runs", ", ".join(f"{statuses.get(status, 0):,} {status}" for status in ranking.STATUSES)],
         [
             "Cost",
-            f"{duration(runs.seconds.sum())} on {', '.join(runs.device.dropna().unique()) or 'nothing yet'}",
+            f"{duration(runs.seconds.sum())} on "
+            f"{', '.join(runs.device.dropna().unique()) or 'nothing yet'}",
         ],
         [
             "Versions",

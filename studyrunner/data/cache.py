@@ -55,7 +55,7 @@ def _key(data: Data, arrays: Mapping[str, Array] | None) -> str:
         if array.is_real:
             digest.update(np.ascontiguousarray(array.read()).data)
     paths = [data.path if arrays is None else None, *_other_files(data).values()]
-    for path in filter(None, [*paths, data.parameters and data.parameters.table]):
+    for path in filter(None, [*paths, data.parameters.table if data.parameters else None]):
         for file in formats.expand(path):
             for member in sorted(file.glob("*.npy")) if file.is_dir() else [file]:
                 stat = member.stat()

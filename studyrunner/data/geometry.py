@@ -20,6 +20,10 @@ class Geometry:
     def is_grid(self) -> bool:
         return self.axes != ("point",)
 
+    def __str__(self) -> str:
+        sizes = " × ".join(map(str, self.shape))
+        return f"{sizes} points" + f" ({', '.join(self.axes)})" * self.is_grid
+
     def line(self, axis: str) -> NDArray[np.float64]:
         """An axis's coordinates, or its indices if the data has none."""
         return self.lines.get(axis, np.arange(self.shape[self.axes.index(axis)], dtype=float))

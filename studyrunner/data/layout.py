@@ -23,7 +23,8 @@ class Layout:
         name, widest = max(self.arrays.items(), key=lambda item: len(item[1].shape))
         extra = len(axes) - len(widest.shape)
         self.outer, self.inner = axes[: max(extra, 0)], axes[max(extra, 0) :]
-        stacked = [[]] + [[axis] for axis in SERIES_AXES] + [["simulation", "time"]]
+        stacked: list[list[str]] = [[], ["simulation", "time"]]
+        stacked += [[axis] for axis in SERIES_AXES]
         if extra < 0 or self.outer not in (stacked if part.of else [[]]):
             raise InputError(
                 f"'{name}' in {part.label} has shape {widest.shape}, but {len(axes)} axes are "
@@ -130,7 +131,7 @@ class Layout:
         if not (np.isfinite(values).all() and values.min() >= 0 and values.any()):
             problem = f"'{name}' must be finite, not negative, and somewhere above zero."
             raise InputError(problem, ("data", "weights"))
-        return values / values.mean()
+        return values / float(values.mean())
 
     def geometry(self) -> Geometry:
         names = self.space if self.space != ("point",) else GRID_AXES

@@ -71,7 +71,7 @@ class PointTables:
     def __init__(self, data: Data) -> None:
         self._data = data
         self._columns: dict[str, str] = {str(k): v for k, v in (data.coordinates or {}).items()}
-        self._on_grid = [axis for axis in data.axes or () if axis in GRID_AXES]
+        self._on_grid: list[str] = [axis for axis in data.axes or () if axis in GRID_AXES]
         self._first: tuple[str, NDArray[Any], NDArray[np.intp]] | None = None
         self.is_long = False
 
@@ -80,8 +80,6 @@ class PointTables:
             return [(label, "", self._wide(table))]
         wanted = {"fields": self._data.fields or [], "coordinates": list(self._columns.values())}
         wanted["weights"] = [self._data.weights] if self._data.weights else []
-        if self._data.parameters and not self._data.parameters.table:
-            wanted["parameters"] = self._data.parameters.names
         columns = {}
         for key, names in wanted.items():
             for name in names:
@@ -93,9 +91,8 @@ class PointTables:
         for suffix, family, rows in self._runs(label, columns):
             order = rows[self._arrange(label + suffix, {n: v[rows] for n, v in columns.items()})]
             frame = {name: Array(values[order]) for name, values in columns.items()}
-            for name in (self._columns.get("time"), *wanted.get("parameters", ())):
-                if name:
-                    frame[name] = Array(columns[name][rows[:1]])
+            if time := self._columns.get("time"):
+                frame[time] = Array(columns[time][rows[:1]])
             frames.append((label + suffix, family, frame))
         return frames
 

@@ -65,7 +65,7 @@ def _interior(parameters: NDArray[np.float64], count: int, name: str) -> NDArray
             "that the others sample. Hold out fewer, give a separate file, or drop 'parameters'.",
             ("data", name),
         )
-    return np.array(inside)[((np.arange(count) + 0.5) * len(inside) / count).astype(int)]
+    return np.array([inside[int((i + 0.5) * len(inside) / count)] for i in range(count)])
 
 
 def thin(role: NDArray[np.int8], simulation: NDArray[np.int64], limit: int) -> None:

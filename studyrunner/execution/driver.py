@@ -14,14 +14,13 @@ from typing import TYPE_CHECKING, Any
 from studyrunner import machine
 from studyrunner.errors import InputError
 from studyrunner.execution import child, environment, node, slurm
-from studyrunner.folder import StudyFolder
-from studyrunner.settings.cluster import Cluster
-
 from studyrunner.execution.progress import Progress
 from studyrunner.execution.supervisor import BAD_INPUT, NO_ROOM
 from studyrunner.files import FULL_DISK
+from studyrunner.folder import StudyFolder
 from studyrunner.search.run import Run
 from studyrunner.search.space import Space
+from studyrunner.settings.cluster import Cluster
 
 if TYPE_CHECKING:
     from studyrunner.search.schedule import Schedule
@@ -52,7 +51,7 @@ def _connect(cluster: Cluster, stack: ExitStack) -> tuple[str | None, bool]:
         **options,
     )
     if others:
-        stack.enter_context(slurm.workers(others, context.address_info["gcs_address"], cluster))
+        stack.enter_context(slurm.workers(others, ray.get_runtime_context().gcs_address, cluster))
     return context.dashboard_url, not others
 
 

@@ -93,10 +93,10 @@ def end_session(leader: int) -> None:
         members = []
         for pid in psutil.pids():
             with contextlib.suppress(OSError, psutil.Error):
-                if pid != os.getpid() and os.getsid(pid) == leader:
-                    if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                        members.append(pid)
-                        os.kill(pid, signal.SIGKILL)
+                ours = pid != os.getpid() and os.getsid(pid) == leader
+                if ours and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                    members.append(pid)
+                    os.kill(pid, signal.SIGKILL)
         if not members:
             return
         time.sleep(0.01)

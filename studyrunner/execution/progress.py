@@ -16,7 +16,7 @@ _EVERY = 0.5  # seconds
 class Progress:
     def __init__(self, folder: StudyFolder) -> None:
         self._folder, self._written = folder, 0.0
-        self._began = time.monotonic() - folder.optional("progress.json").get("elapsed", 0)
+        self._began: float = time.monotonic() - folder.optional("progress.json").get("elapsed", 0)
         self.values: dict[str, Any] = {"state": "starting", "notes": [], "trained": 0.0}
         self.epochs: dict[str, float] = {}  # of the runs that have reported
         self._seconds = 0.0  # that the epochs in `trained` took

@@ -142,8 +142,8 @@ class Tuning:
         if self.schedule.done:
             raise _Ended("done")
         if self.stop.is_set() or (self.budget and self.progress.elapsed > self.budget):
-            actors = [trial.temporary_state.ray_actor for trial in self._trials.values()]
-            saving = [actor.checkpoint_now.remote() for actor in actors if actor]
+            actors: list[Any] = [trial.temporary_state.ray_actor for trial in self._trials.values()]
+            saving: list[Any] = [actor.checkpoint_now.remote() for actor in actors if actor]
             with contextlib.suppress(ray.exceptions.RayError):
                 ray.wait(saving, num_returns=len(saving), timeout=_CHECKPOINT_WAIT)
             raise _Ended("interrupted" if self.stop.is_set() else "out of time")
@@ -183,7 +183,7 @@ class _Searcher(Searcher):
 
 class _Scheduler(FIFOScheduler):
     def __init__(self, tuning: Tuning) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._tuning = tuning
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:

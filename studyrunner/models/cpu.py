@@ -41,7 +41,8 @@ def _spread(x: Tensor, weight: Tensor, bias: Tensor | None, size: Sequence[int])
     wide = blocks.permute(0, 2, 3, 1).contiguous().view(torch.complex128)  # four floats at a time
     pixels = wide[:, 1:, 1:].unflatten(3, (2 * block, -1)).transpose(2, 3).contiguous()
     pixels = pixels.view(x.dtype).flatten(1, 2).flatten(2).unflatten(2, (-1, channels))
-    return pixels[:, : size[0], : size[1]].contiguous().permute(0, 3, 1, 2)
+    cropped: Tensor = pixels[:, : size[0], : size[1]].contiguous()
+    return cropped.permute(0, 3, 1, 2)
 
 
 def _weight_gradient(fine: Tensor, coarse: Tensor, weight: Tensor) -> Any:

@@ -84,7 +84,7 @@ class Hierarchical(Network):
 
     def unscaled(self, scaled: Tensor) -> Tensor:
         series = torch.addcmul(self.centre, scaled, self.reach / BOUND)
-        return series.unflatten(1, (self.shape[0], *self.shape[2:])).movedim(-1, 2)
+        return torch.unflatten(series, 1, (self.shape[0], *self.shape[2:])).movedim(-1, 2)
 
     def forward(self, scaled: Tensor, noise: Tensor | None = None) -> Pass:
         """Bottom-up, then top-down; without noise each group takes its posterior mean."""

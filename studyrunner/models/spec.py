@@ -40,7 +40,8 @@ class ModelSpec:
 
     @classmethod
     def from_plain(cls, values: dict[str, Any]) -> "ModelSpec":
-        plan = {
+        plan: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in values["architecture"].items()
         }
-        return cls(**values | {"architecture": Architecture(**plan)})
+        values = values | {"architecture": Architecture(**plan)}
+        return cls(**values)

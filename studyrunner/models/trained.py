@@ -78,7 +78,11 @@ class Model:
 
     def encode(self, x: ArrayLike) -> NDArray[np.float32]:
         """Latents, (sample, latent). Missing values (NaN) count as the training mean."""
-        x = x.astype(float).filled(np.nan) if isinstance(x, np.ma.MaskedArray) else np.asarray(x)
+        x = (
+            np.ma.filled(x.astype(float), np.nan)
+            if isinstance(x, np.ma.MaskedArray)
+            else np.asarray(x)
+        )
         leading = ("simulation", "time") if self.spec.takes_series else ("snapshot",)
         if x.shape[len(leading) :] != self.about.shape:
             axes = ", ".join((*leading, "field", *self.about.geometry.axes))

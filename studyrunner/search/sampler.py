@@ -113,7 +113,9 @@ class Sampler:
         random = optuna.samplers.RandomSampler(seed)
         self._space, self._listed = space, space.listed()
         self._learns = search.sampler in samplers
-        self._directions = ["maximize" if o in MAXIMISED else "minimize" for o in space.objectives]
+        self._directions: list[Any] = [
+            "maximize" if o in MAXIMISED else "minimize" for o in space.objectives
+        ]
         sampler = samplers[search.sampler]() if self._learns else random
         self._study = optuna.create_study(directions=self._directions, sampler=sampler)
         self._random = optuna.create_study(sampler=random)

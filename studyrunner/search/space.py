@@ -189,7 +189,10 @@ class Space:
         if batch >= needed:
             return None
         limit = "the training set has" if batch < point["batch_size"] else "the batch size is"
-        return f"{model} with latent_dim {point['latent_dim']} needs batches of {needed}, and {limit} {batch}"
+        return (
+            f"{model} with latent_dim {point['latent_dim']} needs batches of {needed}, and "
+            f"{limit} {batch}"
+        )
 
     def listed(self) -> list[Point] | None:
         """Every point that can be trained, models taking turns; None if there are too many."""

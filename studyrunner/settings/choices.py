@@ -1,7 +1,7 @@
 """A searched setting: one value, a list of values, or a range."""
 
 import math
-from typing import Annotated, Any, Generic, Self
+from typing import Annotated, Any, Generic
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
@@ -19,12 +19,12 @@ class Range(Section, Generic[T]):
     """Take this many evenly spread values, ends included, instead of any value between."""
 
     @model_validator(mode="after")
-    def _ordered(self: "Range[Any]") -> Self:
+    def _ordered(self: "Range[Any]") -> "Range[Any]":
         if self.low > self.high:
             raise ValueError(f"low ({self.low}) is above high ({self.high}). Swap them.")
         if self.log and self.low <= 0:
             raise ValueError(f"a log range needs low above 0, not {self.low}.")
-        return self  # type: ignore[return-value]
+        return self
 
     def at(self: "Range[Any]", share: float) -> float:
         """The value this share of the way from low to high."""
@@ -33,7 +33,7 @@ class Range(Section, Generic[T]):
         else:
             value = self.low + (self.high - self.low) * share
         if isinstance(self.low, int):
-            return int(round(value))
+            return round(float(value))
         return float(min(max(float(f"{value:.10g}"), self.low), self.high))
 
     def share(self: "Range[Any]", value: float) -> float:

@@ -30,7 +30,11 @@ from studyrunner.settings.choices import choice_of
 from studyrunner.settings.data import Data
 
 if TYPE_CHECKING:
-    Counts = Naturals = Rates = Weights = Shares = Any
+    Counts = Any
+    Naturals = Any
+    Rates = Any
+    Weights = Any
+    Shares = Any
 else:
     Counts, Naturals = choice_of(Count), choice_of(Natural)
     Rates, Weights = choice_of(Positive), choice_of(NonNegative)

@@ -62,7 +62,7 @@ class Batches:
         return error.mul_(gradient).sum() / 2, gradient
 
     def squares(self, error: Tensor, present: Tensor | None) -> Tensor:
-        """Weighted sums of squares, as (sample, field), in the precision of `error`, which is spent."""
+        """Weighted sums of squares, as (sample, field). Overwrites `error`."""
         squares = error.square_()
         if not self.uniform:
             squares *= self.weight if present is None else self.weight * present

@@ -14,8 +14,8 @@ from studyrunner.models.hierarchical import Hierarchical
 from studyrunner.models.network import Autoencoder, Network
 from studyrunner.models.penalties import Variational
 from studyrunner.training.batches import Batches, parts
-from studyrunner.training.latents import Latents
 from studyrunner.training.errors import Errors, Vector
+from studyrunner.training.latents import Latents
 from studyrunner.training.need import Need
 
 COLLAPSED = 0.01  # of the training variance
@@ -65,7 +65,7 @@ class Evaluator:
     def evaluate(
         self, about: Description, *, variational: bool = False, rough: bool = False
     ) -> Evaluation:
-        """`rough` ranks the latents on a few snapshots only: for the scheduler, never for results."""
+        """`rough` ranks the latents on a few snapshots: for the scheduler, never for results."""
         role = self._samples.role
         series = np.full((len(role), self._network.latent_dim), np.nan, np.float32)
         used = np.flatnonzero(role != UNUSED)
@@ -78,7 +78,7 @@ class Evaluator:
         centre = series[role == TRAINING].mean(axis=0, dtype=np.float64)
         collapsed = self._collapsed(series[role == TRAINING])
 
-        ranking, costs, kept = latents.varying, np.full(len(centre), np.nan), [np.nan]
+        ranking, costs, kept = latents.varying, np.full(len(centre), np.nan), np.empty(0)
         needed = np.nan
         if not collapsed:
             held_out = self._samples.indices(VALIDATION)
@@ -105,15 +105,15 @@ class Evaluator:
             "top_det_r": latents.top_determinants(),
             "training_mean": centre,
             "removal_cost": costs,
-            "kept_nmse": np.array(kept),
+            "kept_nmse": kept,
             "samples": np.array(latents.count),
         } | self._variational(self._samples.indices(source), latents, variational)
         return Evaluation(metrics, collapsed, statistics, series)
 
     def _collapsed(self, z: NDArray[np.float32]) -> bool:
         """Whether reconstructions vary by under 1% of the training data's unit variance."""
-        first, total, squares, count = None, 0.0, 0.0, 0
         weight = self._batches.loss_weight
+        first, total, squares, count = None, weight.new_zeros(()), 0.0, 0
         for part in torch.from_numpy(z).to(weight.device).split(self._part):
             output = self._network.decode(part)
             first = output[0].clone() if first is None else first

@@ -31,7 +31,7 @@ class Latents:
 
     @property
     def active(self) -> NDArray[np.intp]:
-        return self.varying[self.deviation[self.varying] > ACTIVE * self.deviation.max()]
+        return self.varying[: np.count_nonzero(self.deviation > ACTIVE * self.deviation.max())]
 
     def determinant(self, chosen: NDArray[np.intp]) -> float:
         if not 0 < len(chosen) < self.count:

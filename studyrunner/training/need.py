@@ -50,7 +50,7 @@ class Need:
         return costs
 
     def keep_most_needed(self, ranking: NDArray[np.intp], errors: Errors) -> tuple[Vector, float]:
-        """`nmse` with the 1, 2, ... most needed latents (NaN if skipped), and how many are needed."""
+        """`nmse` with the 1, 2, ... most needed latents (NaN if skipped), and `needed`."""
         nmse, mean_nmse = errors.mean(errors.squares), errors.mean(errors.spread)
         enough = mean_nmse - NEEDED * (mean_nmse - nmse)
         place, kept = np.argsort(ranking)[None], np.full(len(ranking), np.nan)

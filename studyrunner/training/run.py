@@ -86,7 +86,7 @@ class Training:
         curve = self.trainer.curve[: int(self.trainer.epoch)].numpy()
         details = {f"curve_{name}": values for name, values in zip(CURVE, curve.T, strict=True)}
         row: dict[str, Any] = {"status": "diverged", "reason": self.divergence}
-        contents = {}
+        contents: dict[str, bytes] = {}
         if not self.divergence:
             row, contents = self._evaluate(details)
         contents[DETAILS] = files.pack(details)

@@ -16,8 +16,16 @@ import psutil
 
 import studyrunner
 from tests.support import (
-    alive, descendants, progress, results, run_here, started, wait_for, write_cluster, write_study,
-)  # fmt: skip
+    alive,
+    descendants,
+    progress,
+    results,
+    run_here,
+    started,
+    wait_for,
+    write_cluster,
+    write_study,
+)
 
 VICTIMS = {
     "worker": "ray::Worker",
@@ -66,8 +74,10 @@ def torment(home, faults, seed):
                     kind in ("worker", "node", "disk") or chance.random() < 0.7
                 ):  # else during start-up
                     wait_for(
-                        lambda: progress(out).get("updated", 0) > began and progress(out)["trained"]
-                    )  # noqa: B023
+                        lambda t=began: (
+                            progress(out).get("updated", 0) > t and progress(out)["trained"]
+                        )
+                    )
                 time.sleep(chance.uniform(0, 3))
                 everyone = descendants(launch.pid)
                 victims = (
@@ -86,7 +96,7 @@ def torment(home, faults, seed):
                     launch.terminate()
             output = launch.communicate(timeout=200)[0]
         assert "Traceback" not in output, output
-        wait_for(lambda: not alive(everyone), 30)  # noqa: B023
+        wait_for(lambda old=everyone: not alive(old), 30)
         check()
         (disk / "filler").unlink(missing_ok=True)
         if launch.returncode == 0 and struck.total() >= faults:

@@ -15,9 +15,18 @@ import torch
 import studyrunner
 from studyrunner import InputError
 from tests.support import (
-    alive, cli, descendants, progress, results, run_here, started, training_at, wait_for,
-    write_cluster, write_study,
-)  # fmt: skip
+    alive,
+    cli,
+    descendants,
+    progress,
+    results,
+    run_here,
+    started,
+    training_at,
+    wait_for,
+    write_cluster,
+    write_study,
+)
 
 SLOW = {"model": {"own_models:Slow": {"weight": 1e-3}}}
 SCORES = ["run_id", "nmse", "det_r", "rms_corr", "needed", "epochs"]
@@ -182,7 +191,7 @@ def test_halving_stops_runs_on_ray_and_arrays_come_from_python(tmp_path):
     study = {
         "search": search,
         "network": "own_models:linear",
-        "training": {"epochs": 10, "batch_size": 16},
+        "training": {"epochs": 10, "batch_size": 8, "learning_rate": 0.1},
     }
     write_study(tmp_path)
     with pytest.MonkeyPatch.context() as patch:
@@ -242,7 +251,10 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(tmp_path):
 
 
 def test_a_users_script_may_be_called_analysis(launched, tmp_path):
-    script = "import studyrunner, sys\nprint(len(studyrunner.Results(sys.argv[1]).points), 'ray' in sys.modules, 'torch' in sys.modules)"
+    script = (
+        "import studyrunner, sys\nprint(len(studyrunner.Results(sys.argv[1]).points), 'ray' in "
+        "sys.modules, 'torch' in sys.modules)"
+    )
     (tmp_path / "analysis.py").write_text(script)
     command = [sys.executable, "analysis.py", launched[0]]
     assert subprocess.check_output(command, cwd=tmp_path, text=True) == "5 False False\n"

@@ -9,9 +9,18 @@ import pytest
 import studyrunner
 from tests.execution.namespace import isolated, sh
 from tests.support import (
-    ROOT, cli, descendants, progress, results, run_here, started, training_at, wait_for,
-    write_cluster, write_study,
-)  # fmt: skip
+    ROOT,
+    cli,
+    descendants,
+    progress,
+    results,
+    run_here,
+    started,
+    training_at,
+    wait_for,
+    write_cluster,
+    write_study,
+)
 
 HEAD = "10.77.0.1"
 pytestmark = pytest.mark.slow
@@ -21,7 +30,8 @@ pytestmark = pytest.mark.slow
 def cluster(tmp_path):
     """A head without CPUs; yields a function that starts a worker, and the clients' environment."""
     sh(
-        f"mount -t tmpfs none /run && ip link add hub type bridge && ip addr add {HEAD}/24 dev hub && ip link set hub up"
+        f"mount -t tmpfs none /run && ip link add hub type bridge && ip addr add {HEAD}/24 dev "
+        "hub && ip link set hub up"
     )
     env = {
         "RAY_AUTH_MODE": "token",
@@ -42,7 +52,8 @@ def cluster(tmp_path):
             name, address = f"w{number}", f"10.77.0.{number + 1}"
             sh(
                 f"ip netns add {name} && ip link add {name} type veth peer eth0 netns {name} && "
-                f"ip link set {name} master hub up && ip -n {name} addr add {address}/24 dev eth0 && "
+                f"ip link set {name} master hub up && ip -n {name} addr add {address}/24 dev eth0 "
+                "&& "
                 f"ip -n {name} link set eth0 up && ip -n {name} link set lo up"
             )
             hidden = [
@@ -115,7 +126,7 @@ def test_a_study_survives_the_loss_of_a_node_and_uses_one_that_joins(tmp_path):
 
 @isolated()
 def test_a_study_submitted_as_a_ray_job_goes_on_alone(tmp_path):
-    study, out = write_study(tmp_path, {"seeds": 2}), tmp_path / "out"
+    study, out = write_study(tmp_path, {"seeds": 2}, {"epochs": 30}), tmp_path / "out"
     submit = write_cluster(tmp_path, kind="ray", address="http://127.0.0.1:8265")
     with cluster(tmp_path) as (worker, env):
         worker(1)

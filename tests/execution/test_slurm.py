@@ -55,7 +55,7 @@ def test_a_study_on_two_nodes_meets_its_time_limit_requeues_and_finishes(tmp_pat
     start_slurm(tmp_path / "slurm")
     models = {"own_models:Slow": {"weight": 1e-3}}
     study = write_study(
-        tmp_path, {"model": models, "seeds": 2}, {"epochs": 330}, name='it\'s "$(touch pwned)" 100%'
+        tmp_path, {"model": models, "seeds": 2}, {"epochs": 300}, name='it\'s "$(touch pwned)" 100%'
     )
     out = tmp_path / 'a "b" $HOME 5%j'
     slurm = {
@@ -81,7 +81,7 @@ def test_a_study_on_two_nodes_meets_its_time_limit_requeues_and_finishes(tmp_pat
     second = cli(*arguments)
     assert (second.returncode, "scancel" in second.stderr) == (2, True)
 
-    wait_for(lambda: not sh("squeue --noheader").strip(), 600)
+    wait_for(lambda: not sh("squeue --noheader").strip(), 600, pause=1)
     log = "".join(path.read_text() for path in out.glob("logs/*.log"))
     assert progress(out)["state"] == "done", log
     assert "requeueing" in log

@@ -28,12 +28,12 @@ def _walk_v73(item: h5py.HLObject, name: str) -> Iterator[tuple[str, Array]]:
             member = item[key]
             if key.startswith("#") or "MATLAB_sparse" in member.attrs:
                 continue
-            if isinstance(member, h5py.Dataset) and "MATLAB_class" not in member.attrs:
-                if h5py.check_ref_dtype(member.dtype):  # one field of a struct array
-                    for number, reference in enumerate(member[...].ravel(), 1):
-                        yield from _walk_v73(item.file[reference], f"{name}/{number}/{key}")
-                    continue
-            yield from _walk_v73(member, f"{name}/{key}")
+            bare = isinstance(member, h5py.Dataset) and "MATLAB_class" not in member.attrs
+            if bare and h5py.check_ref_dtype(member.dtype):  # one field of a struct array
+                for number, reference in enumerate(member[...].ravel(), 1):
+                    yield from _walk_v73(item.file[reference], f"{name}/{number}/{key}")
+            else:
+                yield from _walk_v73(member, f"{name}/{key}")
     elif h5py.check_ref_dtype(item.dtype):
         for number, reference in enumerate(item[...].ravel(), 1):
             yield from _walk_v73(item.file[reference], f"{name}/{number}")
