@@ -120,8 +120,8 @@ def _write_modes(run: Explorer, to: Path) -> None:
                 mesh.point_data[f"z{latent + 1} {name}"] = values.ravel()[order]
         mesh.save(to / "modes" / f"step_{step}.{suffix}")
         entries.append(f'<DataSet timestep="{share}" file="modes/step_{step}.{suffix}"/>')
-    collection = f'<VTKFile type="Collection" version="0.1"><Collection>{"".join(entries)}</Collection></VTKFile>'
-    files.write(to / "modes.pvd", collection)
+    collection = f"<Collection>{''.join(entries)}</Collection>"
+    files.write(to / "modes.pvd", f'<VTKFile type="Collection">{collection}</VTKFile>')
 
 
 def export(study: str | Path, to: str | Path, run_id: str | None = None) -> Path:

@@ -20,7 +20,7 @@ from studyrunner.data.parts import IN_MEMORY
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.errors import InputError, Key, size_text
 from studyrunner.models.spec import is_custom
-from studyrunner.search.space import Space
+from studyrunner.search.space import Space, check_stated_batch
 from studyrunner.settings.cluster import Cluster
 from studyrunner.settings.document import Document, find
 from studyrunner.settings.study import Study
@@ -112,6 +112,7 @@ def _check_own_code(study: Study, folder: Path) -> None:
 def make_plan(study: Study, document: Document, data: Any, *, shrink: bool) -> Plan:
     arrays = None if data is None else memory.wrap(data)
     _check_own_code(study, document.folder)
+    check_stated_batch(study)
     try:
         study = quick.with_less_data(study, arrays) if shrink else study
     except InputError as error:

@@ -15,52 +15,58 @@ Matrix = NDArray[np.float64]
 _DIRECT = 2500  # samples, up to which their whole Gram matrix is diagonalised
 _TOLERANCE = 1e-5  # on the variance left unexplained, relative, for larger sets
 _REFILL_MODES, _REFILLS = 20, 4
-_SLAB = 1 << 23
+_TILE = 1 << 22  # values in memory at a time
+_STRETCH = 1 << 16  # consecutive values that a disk reads efficiently
 
 
 class Pod:
     """Modes that are optimal in the weighted norm of `nmse`.
 
-    Only the modes' combinations of training samples are stored, never the modes, and the data is
-    streamed, so memory does not grow with the data.
+    The data is streamed in tiles, and only the modes' combinations of training samples are stored,
+    never the modes. So memory does not grow with the size of a sample.
     """
 
     def __init__(self, samples: Samples, count: int) -> None:
         self._samples, self._training = samples, samples.indices(TRAINING)
-        self._width = int(np.prod(samples.shape))
-        self._values: Any = samples.values.reshape(-1, self._width)
-        share = np.where(samples.varies, 1 / np.maximum(samples.coverage, 1e-300), 0)
-        weight = samples.weight * share.reshape(-1, *(1 for _ in samples.shape[1:]))
-        self._root = np.sqrt(np.broadcast_to(weight, samples.shape)).ravel()
-        self._fill: dict[int, Matrix] = {}  # per slab, the estimates for the training gaps
+        width = int(np.prod(samples.shape))
+        self._values: Any = samples.values.reshape(-1, width)
+        self._root = np.sqrt(np.broadcast_to(samples.loss_weight, samples.shape)).ravel()
+        self._direct = len(self._training) <= _DIRECT
+        step = max(1, _TILE // len(self._training)) if self._direct else min(width, _STRETCH)
+        self._spans = [slice(start, start + step) for start in range(0, width, step)]
+        self._height = max(1, _TILE // step)
+        self._fill: dict[tuple[int, int], Matrix] = {}  # per tile, the estimates for its gaps
         for _ in range(_REFILLS if samples.has_gaps else 0):
             self._refill(self._fit(min(_REFILL_MODES, max(1, len(self._training) // 8)))[0])
         self._vectors, self._singular = self._fit(count)
 
-    def _spans(self) -> Iterator[slice]:
-        step = max(64, _SLAB // len(self._training))
-        return (slice(start, start + step) for start in range(0, self._width, step))
+    def _tiles(self, indices: NDArray[np.intp], span: slice) -> Iterator[tuple[slice, Matrix]]:
+        for start in range(0, len(indices), self._height):
+            rows = slice(start, start + self._height)
+            yield rows, self._values[indices[rows], span] * self._root[span]
 
-    def _slab(self, indices: NDArray[np.intp], span: slice) -> Matrix:
-        return np.asarray(self._values[indices, span] * self._root[span])
-
-    def _training_slabs(self) -> Iterator[tuple[slice, Matrix]]:
-        for span in self._spans():
-            slab = self._slab(self._training, span)
+    def _training_tiles(self, span: slice) -> Iterator[tuple[slice, Matrix]]:
+        for rows, tile in self._tiles(self._training, span):
             if self._samples.has_gaps:
-                slab[np.isnan(slab)] = self._fill.get(span.start, 0)
-            yield span, slab
+                tile[np.isnan(tile)] = self._fill.get((rows.start, span.start), 0)
+            yield rows, tile
+
+    def _combine(self, vectors: Matrix, span: slice) -> Matrix:
+        """Each vector's combination of the training samples."""
+        return np.asarray(sum(vectors[rows].T @ tile for rows, tile in self._training_tiles(span)))
 
     def _refill(self, vectors: Matrix) -> None:
         """Estimate the gaps from the leading modes (Everson and Sirovich's gappy POD)."""
-        for span, slab in self._training_slabs():
-            gaps = np.isnan(self._values[self._training, span])
-            self._fill[span.start] = (vectors @ (vectors.T @ slab))[gaps]
+        for span in self._spans:
+            modes = self._combine(vectors, span)
+            for rows, tile in self._tiles(self._training, span):
+                self._fill[rows.start, span.start] = (vectors[rows] @ modes)[np.isnan(tile)]
 
     def _fit(self, count: int) -> tuple[Matrix, Matrix]:
         """The leading left singular vectors and values."""
-        if len(self._training) <= _DIRECT:
-            values, vectors = np.linalg.eigh(sum(s @ s.T for _, s in self._training_slabs()))
+        if self._direct:
+            tiles = (tile for span in self._spans for _, tile in self._training_tiles(span))
+            values, vectors = np.linalg.eigh(sum(tile @ tile.T for tile in tiles))
         else:
             values, vectors = self._krylov(count)
         values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
@@ -70,56 +76,56 @@ class Pod:
     def _krylov(self, count: int) -> tuple[Matrix, Matrix]:
         """Block Lanczos on the Gram matrix, until the leading eigenvalues stand still."""
         size = len(self._training)
-        total = sum(float(np.vdot(slab, slab)) for _, slab in self._training_slabs())
         block = np.random.default_rng(0).standard_normal((size, min(count + 16, size)))
         basis, image, left = np.empty((size, 0)), np.empty((size, 0)), np.inf
         while True:
             for _ in range(2):
                 block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
-            block = block[:, : size - basis.shape[1]]
-            basis = np.hstack([basis, block])
-            block = np.asarray(sum(s @ (s.T @ block) for _, s in self._training_slabs()))
-            image = np.hstack([image, block])
+            fresh = block[:, : size - basis.shape[1]]
+            block, total = np.zeros_like(fresh), 0.0
+            for span in self._spans:
+                combined = self._combine(fresh, span)
+                for rows, tile in self._training_tiles(span):
+                    block[rows] += tile @ combined.T
+                    total += float(np.vdot(tile, tile))
+            basis, image = np.hstack([basis, fresh]), np.hstack([image, block])
             values, vectors = np.linalg.eigh(basis.T @ image)
             before, left = left, total - values[-count:].sum()
             if before - left <= _TOLERANCE * left + 1e-12 * total or basis.shape[1] == size:
                 return values, basis @ vectors
 
-    def _modes(self) -> Iterator[tuple[slice, Matrix]]:
-        for span, slab in self._training_slabs():
-            yield span, (self._vectors / self._singular).T @ slab
-
     def errors(self, indices: NDArray[np.intp], count: int) -> Matrix:
         """`nmse` with 0, 1, ..., `count` modes. With gaps, modes are fitted to what is there."""
         rank = len(self._singular)
-        pieces = list(chunks(indices, (rank * rank + self._width) // 16 + 1))
-        sums = [self._sums(piece) for piece in pieces]
-        squares, weights = sum(s for s, _ in sums), sum(w for _, w in sums)
-        scored = np.asarray(weights) > 0
-        curve = (np.asarray(squares)[:, scored] / np.asarray(weights)[scored]).mean(axis=1)
+        sums = [self._sums(part) for part in chunks(indices, rank ** (1 + self._samples.has_gaps))]
+        squares, weights = (np.sum(each, axis=0) for each in zip(*sums, strict=True))
+        curve = (squares[:, weights > 0] / weights[weights > 0]).mean(axis=1)
         return np.asarray(np.maximum(curve, 0)[np.minimum(np.arange(count + 1), rank)])
 
     def _sums(self, indices: NDArray[np.intp]) -> tuple[Matrix, Matrix]:
         """Per field: squared errors for each number of modes, and the weight that they sum over."""
         rank, fields = len(self._singular), self._samples.shape[0]
-        field_of = np.arange(self._width) // (self._width // fields)
-        gappy = self._samples.has_gaps
+        per_field, gappy = len(self._root) // fields, self._samples.has_gaps
         norms, weights = np.zeros((2, fields))
         dots = np.zeros((fields, len(indices), rank))
         grams = np.zeros((fields, len(indices) if gappy else 1, rank, rank))
-        for span, modes in self._modes():
-            slab = self._slab(indices, span)
-            for field in np.unique(field_of[span]):
-                own = field_of[span] == field
-                part, basis = slab[:, own], modes[:, own]
-                gaps = np.isnan(part)
-                part[gaps] = 0
-                norms[field] += np.vdot(part, part)
-                weights[field] += (~gaps).sum(axis=0) @ self._root[span][own] ** 2
-                dots[field] += part @ basis.T
+        for span in self._spans:
+            modes = self._combine(self._vectors / self._singular, span)
+            field_of = np.arange(*span.indices(len(self._root))) // per_field
+            for field in np.unique(field_of):
+                own = np.flatnonzero(field_of == field)
+                basis, stretch = modes[:, own], slice(span.start + own[0], span.start + own[-1] + 1)
                 grams[field] += basis @ basis.T
-                for row in np.flatnonzero(gaps.any(axis=1)):
-                    grams[field, row] -= basis[:, gaps[row]] @ basis[:, gaps[row]].T
+                for rows, tile in self._tiles(indices, stretch):
+                    gaps = np.isnan(tile)
+                    tile[gaps] = 0
+                    norms[field] += np.vdot(tile, tile)
+                    weights[field] += (~gaps).sum(axis=0) @ self._root[stretch] ** 2
+                    dots[field, rows] += tile @ basis.T
+                    for row in np.flatnonzero(gaps.any(axis=1)):
+                        grams[field, rows.start + row] -= (
+                            basis[:, gaps[row]] @ basis[:, gaps[row]].T
+                        )
         # Orthonormalise the modes, in order, on each sample's own points: then the fit with k
         # modes is the first k terms of one series.
         lower = np.linalg.cholesky(grams.sum(axis=0) + 1e-12 * np.eye(rank))

@@ -31,6 +31,12 @@ class Samples:
         return np.flatnonzero(self.role == role)
 
     @property
+    def loss_weight(self) -> NDArray[np.float64]:
+        """With it, a training sample's squared errors sum to its `nmse`."""
+        share = self.varies / np.maximum(self.coverage, 1e-300) / self.varies.sum()
+        return np.asarray(self.weight * share.reshape(-1, *(1 for _ in self.shape[1:])))
+
+    @property
     def varies(self) -> NDArray[np.bool_]:
         """Per field."""
         return np.asarray(self.weight.reshape(len(self.weight), -1).any(axis=1))

@@ -19,7 +19,7 @@ def build(spec: ModelSpec, *, outputs: int | None = None, tuned: bool = False) -
     shape = spec.architecture.shape
     if spec.takes_series:
         return Hierarchical(shape, spec.groups, spec.options["width"])
-    outputs = outputs or penalty_of(spec.model).outputs
+    outputs = int(outputs or penalty_of(spec.model).outputs)
     if spec.factory:
         make = pkgutil.resolve_name(spec.factory)
         encoder, decoder = make(shape, spec.latent_dim, outputs * spec.latent_dim)

@@ -40,8 +40,12 @@ class ModelSpec:
 
     @classmethod
     def from_plain(cls, values: dict[str, Any]) -> "ModelSpec":
-        plan: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in values["architecture"].items()
-        }
-        values = values | {"architecture": Architecture(**plan)}
-        return cls(**values)
+        """Sizes are forced to integers: they are passed to a factory that the file names."""
+        plan = values["architecture"]
+        shape, channels, dense = (
+            tuple(map(int, plan[key])) for key in ("shape", "channels", "dense")
+        )
+        layers = Architecture(shape, channels, dense, plan["activation"])
+        return cls(
+            values["model"], int(values["latent_dim"]), layers, values["factory"], values["options"]
+        )

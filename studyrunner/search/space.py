@@ -92,6 +92,46 @@ def _combine(model: str, dimensions: dict[str, Dimension]) -> Iterator[Point]:
         yield {"model": model, **dict(zip(dimensions, values, strict=True))}
 
 
+def _objection(point: Point, snapshots: float) -> str | None:
+    """Why a point's penalty is meaningless on its batches, if it is."""
+    batch, model, size = min(point["batch_size"], snapshots), point["model"], point["latent_dim"]
+    needed = {"uae": size + 1, "oae": size}.get(model, 1)
+    if batch >= needed:
+        return None
+    limit = "the training set has" if batch < point["batch_size"] else "the batch size is"
+    return f"{model} with latent_dim {size} needs batches of {needed}, and {limit} {batch}"
+
+
+def _extreme(model: str, sizes: Dimension, batches: Dimension, end: int) -> Point:
+    """The point whose batch is the most (0) or the least (1) ample."""
+    return {"model": model, "latent_dim": sizes.bounds[end], "batch_size": batches.bounds[1 - end]}
+
+
+def _refuse_if_all_object(study: Study, points: list[Point], snapshots: float) -> None:
+    if all(_objection(point, snapshots) for point in points):
+        raise InputError(
+            f"no point can be trained: {_objection(points[0], snapshots)}. Raise the batch size "
+            "or lower latent_dim.",
+            ("training", "batch_size") if study.training.batch_size else ("search", "latent_dim"),
+        )
+
+
+def check_stated_batch(study: Study) -> None:
+    """What can be refused before the data is read, which may take long."""
+    search, batch = study.search, study.training.batch_size
+    stated = [(model, search.latent_dim, batch) for model in search.model]
+    stated += [
+        (s.model, s.latent_dim or search.latent_dim, s.batch_size or batch)
+        for s in search.start or ()
+    ]
+    if batch:
+        points = [
+            _extreme(model, Dimension.of(sizes, "", ()), Dimension.of(batches, "", ()), 0)
+            for model, sizes, batches in stated
+        ]
+        _refuse_if_all_object(study, points, math.inf)
+
+
 class Space:
     def __init__(self, study: Study, about: Description) -> None:
         self.study, self._about = study, about
@@ -157,42 +197,19 @@ class Space:
 
     def _check_batches(self, starts: list[Point]) -> list[str]:
         """Why some points are skipped; an error if all are."""
-        extremes = [
-            self.fitted(
-                {
-                    "model": model,
-                    "latent_dim": own["latent_dim"].bounds[end],
-                    "batch_size": own["batch_size"].bounds[1 - end],
-                }
-            )
+        easiest, hardest = (
+            [
+                self.fitted(_extreme(model, own["latent_dim"], own["batch_size"], end))
+                for model, own in self.models.items()
+            ]
             for end in (0, 1)
-            for model, own in self.models.items()
-        ]
-        reasons = {p["model"]: why for p in [*extremes, *starts] if (why := self.objection(p))}
-        if not self.starts and all(map(self.objection, extremes[: len(self.models)])):
-            key = (
-                ("training", "batch_size")
-                if self.study.training.batch_size
-                else ("search", "latent_dim")
-            )
-            raise InputError(
-                f"no point can be trained: {self.objection(extremes[0])}. Raise the batch size "
-                "or lower latent_dim.",
-                key,
-            )
+        )
+        _refuse_if_all_object(self.study, easiest + starts, self._snapshots)
+        reasons = {p["model"]: why for p in hardest + starts if (why := self.objection(p))}
         return list(reasons.values())
 
     def objection(self, point: Point) -> str | None:
-        """Why a point's penalty is meaningless on its batches, if it is."""
-        batch, model = min(point["batch_size"], self._snapshots), point["model"]
-        needed = {"uae": point["latent_dim"] + 1, "oae": point["latent_dim"]}.get(model, 1)
-        if batch >= needed:
-            return None
-        limit = "the training set has" if batch < point["batch_size"] else "the batch size is"
-        return (
-            f"{model} with latent_dim {point['latent_dim']} needs batches of {needed}, and "
-            f"{limit} {batch}"
-        )
+        return _objection(point, self._snapshots)
 
     def listed(self) -> list[Point] | None:
         """Every point that can be trained, models taking turns; None if there are too many."""

@@ -21,9 +21,7 @@ class Batches:
         self.samples, self.device = samples, device
         self.weight = torch.tensor(samples.weight, device=device)
         self.uniform = not samples.has_gaps and bool((samples.weight == 1).all())
-        share = np.where(samples.varies, 1 / np.maximum(samples.coverage, 1e-300), 0)
-        share = (share / samples.varies.sum()).reshape(-1, *(1 for _ in samples.shape[1:]))
-        self.loss_weight = torch.tensor(samples.weight * share, dtype=torch.float32, device=device)
+        self.loss_weight = torch.tensor(samples.loss_weight, dtype=torch.float32, device=device)
         self._resident: Tensor | None = None
         width = int(np.prod(samples.shape))
         needed = 4 * len(samples.role) * width

@@ -218,4 +218,4 @@ def test_natural_order():
         ["a=-2", "a=-1", "a=1"],
         ["f-1", "f-2"],
     ):
-        assert sorted(names[::-1], key=natural) == names
+        assert sorted(set(names), key=natural) == names

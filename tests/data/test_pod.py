@@ -15,7 +15,8 @@ def curve(snapshots, modes):
 @pytest.mark.parametrize("direct", [10**6, 0], ids=["gram", "lanczos"])
 def test_matches_the_svd_with_weights_and_a_mask(tmp_path, monkeypatch, direct):
     monkeypatch.setattr(pod, "_DIRECT", direct)
-    monkeypatch.setattr(pod, "_SLAB", 1000)
+    monkeypatch.setattr(pod, "_TILE", 1000)
+    monkeypatch.setattr(pod, "_STRETCH", 70)
     random = np.random.default_rng(0)
     x = random.normal(size=(200, 40)) * 0.8 ** np.arange(40) @ random.normal(size=(40, 180))
     x, area = x.reshape(200, 2, 90) * [[1], [300]], random.random(90) + 0.1
