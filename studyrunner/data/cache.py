@@ -75,6 +75,11 @@ def _build(data: Data, arrays: Mapping[str, Array] | None, folder: Path) -> Desc
 
     training = np.flatnonzero(role == TRAINING)
     scaling = Scaling(folder / VALUES, spool, training, source.cell_weights)
+    for name, covered in zip(source.fields, scaling.total_weight, strict=True):
+        if not covered:
+            raise InputError(
+                f"'{name}' has no value in the training data. Leave it out.", ("data", "fields")
+            )
     scale = scaling.scale(data.scaling == "shared")
     if not scale.any():
         raise InputError("no field varies over the training snapshots.", ("data", "fields"))

@@ -91,7 +91,7 @@ def _guess_table(table: Table, files: int, found: Guess) -> None:
     space = [
         a
         for a in GRID_AXES
-        if a in columns and table[columns[a]].is_real and np.ptp(table[columns[a]].values) > 0
+        if a in columns and table[columns[a]].is_real and np.ptp(table[columns[a]].values) != 0
     ]
     fields = [
         n for n in table if n not in columns.values() and table[n].is_real and not axis_named(n)

@@ -59,7 +59,7 @@ def settle(data: Data, table: Mapping[str, Array]) -> Data:
             for a in GRID_AXES
             if a in columns and table[columns[a]].is_real
         }
-        located = {axis: values for axis, values in located.items() if np.ptp(values) > 0}
+        located = {axis: values for axis, values in located.items() if np.ptp(values) != 0}
         if len(located) > 1 and grid_of(np.unique(np.column_stack(list(located.values())), axis=0)):
             axes[axes.index("point") : axes.index("point") + 1] = located
     return data.model_copy(update={"axes": axes, "coordinates": columns})

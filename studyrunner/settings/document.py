@@ -109,7 +109,9 @@ def _parse(text: bytes, label: str) -> tuple[Any, nodes.Node]:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = str(error.problem).split(" with value")[0]
-        remedy = "Check the indentation (spaces, not tabs), brackets and quotes"
+        remedy = (
+            "Check the indentation (spaces, not tabs or non-breaking spaces), brackets and quotes"
+        )
         if "duplicate" in problem:
             remedy = "Keep one of them"
         elif error.context_mark and error.context_mark.line != mark.line:

@@ -51,6 +51,8 @@ def test_reads_like_the_clean_file(tmp_path, content):
         (CLEAN.replace("1234.5", "1,234.5"), r"t.csv:5: 4 cells"),
         ("x;u\n1;1,234\n2;5,678\n", "decimals or thousands"),
         ("x,x\n1,2\n", "same name"),
+        ("x;y;u\n1;0,5;1 234,5\n2;0,5;5 678,5\n", "t.csv:2: '1 234,5'"),
+        ("x,u,v\n#DIV/0!,1,2\n2,3,4\n", "t.csv:2: '#DIV/0!'"),
     ],
 )
 def test_what_is_ambiguous_or_damaged_is_refused_with_its_line(tmp_path, content, words):

@@ -1,6 +1,7 @@
 """Parquet, and text tables as programs, people and spreadsheets save them."""
 
 import csv
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,7 +9,6 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 
 from studyrunner.data.formats.arrays import Array, Arrays, check_fits_memory
@@ -16,6 +16,7 @@ from studyrunner.errors import InputError
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "#nv"}
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[.,]?(?:[eEdD][-+]?\d+)?|(?i:[-+]?(?:nan|inf))")
+_COMMENT = re.compile(r"\s*(%|#(?!(N/A|NV|[A-Z/0]+[!?])\s*$))")  # but no spreadsheet error
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})?|0")
 Row = tuple[int, list[str]]  # line number, cells
 
@@ -43,10 +44,11 @@ def read(path: Path, decimal: str | None) -> Iterator[Mapping[str, Array]]:
 
 
 def _text_columns(path: Path, decimal: str | None) -> dict[str, Callable[[], Array]]:
-    text = charset_normalizer.from_path(path).best()
+    raw = path.read_bytes()
+    text = raw.decode(json.detect_encoding(raw), "replace")  # UTF-8 or UTF-16
     lines = [
         (number, line)
-        for number, line in enumerate(str(text or "").lstrip("\ufeff").splitlines(), 1)
+        for number, line in enumerate(text.splitlines(), 1)
         if line.strip(' \t,;"\x1a')
     ]
     if not lines:
@@ -56,7 +58,7 @@ def _text_columns(path: Path, decimal: str | None) -> dict[str, Callable[[], Arr
     start = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells)), None)
     if start is None:
         raise InputError(f"{path} has no row of numbers.")
-    body = [row for row in rows[start:] if not row[1][0].lstrip().startswith(("#", "%"))]
+    body = [row for row in rows[start:] if not _COMMENT.match(row[1][0])]
     names = _header(path, lines[:start], rows[:start], len(body[0][1]))
     width = max(names) + 1
     for number, cells in body:
@@ -88,7 +90,7 @@ def _count_numbers(cells: Sequence[str]) -> int:
 def _is_data(cells: Sequence[str]) -> bool:
     """Mostly numbers. A row such as 'frame; 12' above the table is not."""
     filled = [cell for cell in cells if cell.strip().lower() not in _MISSING]
-    return 2 * _count_numbers(filled) > len(filled) and not cells[0].startswith(("#", "%"))
+    return 2 * _count_numbers(filled) > len(filled) and not _COMMENT.match(cells[0])
 
 
 def _delimiter(sample: list[str]) -> str:
@@ -135,7 +137,7 @@ def _decimal_mark(path: Path, body: list[Row], delimiter: str) -> str:
                 if _MAYBE_THOUSANDS.fullmatch(cell):
                     doubtful = doubtful or (number, cell)
                 elif _NUMBER.fullmatch(cell):
-                    return mark
+                    return max(".,", key=cell.rfind)
             if doubtful:
                 raise InputError(
                     f"{path}:{doubtful[0]}: the '{mark}' in {doubtful[1]} may mark decimals or "
@@ -159,7 +161,7 @@ def _column(path: Path, name: str, cells: Sequence[str], lines: list[int], mark:
             missing = cell.strip().lower() in _MISSING
             values[index] = np.nan if missing else float(cell.translate(swap))
         except ValueError:
-            if _count_numbers(cells) == 0:
+            if not any(re.match(r"\W*\d", other) for other in cells):  # a column of names
                 return Array(np.array([cell.strip() for cell in cells]), ("row",))
             raise InputError(
                 f"{path}:{lines[index]}: '{cell.strip()}' in column '{name}' is no number with "

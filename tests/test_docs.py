@@ -1,0 +1,58 @@
+"""The manual's examples work."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from ruamel.yaml import YAML
+
+from studyrunner import planning
+from tests.support import ROOT, cli
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "text", [b for page in PAGES for b in blocks(page, "yaml")], ids=lambda _: ""
+)
+def test_settings_are_valid(text):
+    values = YAML(typ="safe").load(text)
+    assert planning.read_cluster(values) if "kind" in values else planning.read_study(values, ())
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
+            if anchor:
+                assert (
+                    f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
+                )
+
+
+def test_the_python_examples_run(tmp_path):
+    (tmp_path / "analysis.py").write_text(
+        blocks("docs/data.md", "python")[0] + blocks("docs/report.md", "python")[0]
+    )
+    output = subprocess.check_output([sys.executable, "analysis.py"], cwd=tmp_path, text=True)
+    assert "(200, 1, 64)\nUse UAE, m = 2" in output
+
+
+def test_your_own_penalty_and_network_run_on_workers(tmp_path):
+    (tmp_path / "mine.py").write_text(blocks("docs/study-file.md", "python")[0])
+    (tmp_path / "own.yaml").write_text(blocks("docs/study-file.md", "yaml")[1])
+    fewer = (
+        "--set",
+        "search.seeds=1",
+        "--set",
+        "search.latent_dim=4",
+        "--set",
+        "training.epochs=10",
+    )
+    result = cli("launch", tmp_path / "own.yaml", "--out", tmp_path / "out", *fewer)
+    assert (result.returncode, "Use Sparse, m = 4" in result.stdout) == (0, True), result.stderr
