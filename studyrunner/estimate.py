@@ -24,6 +24,7 @@ def core_seconds(plan: Plan) -> float:
         paces = {kind: probe(spec, data).seconds_per_epoch for kind, spec in kinds.items()}
     finally:
         torch.set_num_threads(threads)
+        torch.set_flush_denormal(False)
     share = (roles == VALIDATION).sum() / (roles == TRAINING).sum()
     runs = [
         paces[spec.model.takes_series]

@@ -69,6 +69,10 @@ class StudyFolder:
 
     @cached_property
     def about(self) -> Description:
+        if not (self.data / "description.json").exists():
+            raise InputError(
+                f"{self.path} is not fully set up yet. Wait for its launch, or repeat it."
+            )
         return Description.load(self.data)
 
     @property

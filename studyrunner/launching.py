@@ -21,6 +21,7 @@ from studyrunner.models.spec import SERIES_MODEL
 from studyrunner.planning import Plan, Settings
 from studyrunner.search.space import Space
 from studyrunner.settings.cluster import Cluster
+from studyrunner.settings.study import Study
 
 _REPORT_EVERY = 600  # seconds
 
@@ -55,7 +56,7 @@ def launch(
 
     `study` and `cluster` are files, bundled names or dicts. `overrides` are `a.b=value` strings.
     `data` is an array, a dict of arrays or an xarray object, in place of `data.path`.
-    Bad input raises `InputError`.
+    Bad input raises `InputError`; Ctrl-C and SIGTERM checkpoint, then raise `KeyboardInterrupt`.
     """
     console = Console(quiet=quiet)
     where = planning.read_cluster(cluster)
@@ -89,11 +90,14 @@ def launch(
                 )
                 return Launched(folder.path, "submitted")
             with caught_signals() as caught:
-                return carry_out(folder, plan.snapshots, where, lock, caught, console)
+                result = carry_out(folder, plan.snapshots, where, lock, caught, console)
+    if result.state == "interrupted":
+        raise KeyboardInterrupt  # or a script would go on to its next study
+    return result
 
 
 def _hand_over(
-    study: Any,
+    study: Study,
     cluster: Cluster,
     folder: StudyFolder,
     console: Console,

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from studyrunner.analysis.figures.canvas import (
-    BLACK,
     DASHES,
     DIVERGING,
     GREY,
@@ -18,7 +17,7 @@ from studyrunner.analysis.figures.canvas import (
     of_model,
     text,
 )
-from studyrunner.analysis.figures.marks import chance_determinant
+from studyrunner.analysis.figures.marks import chance_determinant, pod_curve
 from studyrunner.analysis.figures.robustness import by_size
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import model_name, number, point_name
@@ -172,15 +171,7 @@ def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
         3,
         280,
     )
-    pod = results.baselines.get("pod", [])[1 : max(len(d["kept_nmse"]) for _, d in leaders) + 1]
-    canvas.add(
-        0,
-        x=list(range(1, len(pod) + 1)),
-        y=pod,
-        mode="lines",
-        name="POD",
-        line={"color": BLACK, "dash": "dash"},
-    )
+    pod_curve(canvas, results.baselines, max(len(d["kept_nmse"]) for _, d in leaders))
     for run, details in leaders:
         own: dict[str, Any]
         own, kept = of_model(run.model) | {"name": text(point_name(run))}, details["kept_nmse"]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from studyrunner.analysis.figures.canvas import GREY, Canvas, colour, of_model, symbol, text
+from studyrunner.analysis.figures.canvas import BLACK, GREY, Canvas, colour, of_model, symbol, text
 from studyrunner.analysis.words import point_name
 
 TITLES = {
@@ -67,6 +67,12 @@ def metric_axis(canvas: Canvas, panel: int, which: str, metric: str, title: str 
         canvas.axis(panel, which, title, range=[-0.04, 1.04])
     else:
         canvas.axis(panel, which, title, rangemode="tozero")
+
+
+def pod_curve(canvas: Canvas, baselines: dict[str, Any], modes: int) -> None:
+    errors = baselines.get("pod", [])[1 : modes + 1]
+    line = {"color": BLACK, "dash": "dash"}
+    canvas.add(0, x=list(range(1, len(errors) + 1)), y=errors, mode="lines", name="POD", line=line)
 
 
 def chance_determinant(latents: int, samples: int) -> float:

@@ -83,15 +83,7 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
 
 def _against_size(results: Results, points: pd.DataFrame) -> Plot:
     canvas = Canvas([marks.TITLES["nmse"], marks.TITLES["needed"]], 2, 280)
-    pod = results.baselines.get("pod", [])[1 : max(points.latent_dim.max(), 10) + 1]
-    canvas.add(
-        0,
-        x=list(range(1, len(pod) + 1)),
-        y=pod,
-        mode="lines",
-        name="POD",
-        line={"color": BLACK, "dash": "dash"},
-    )
+    marks.pod_curve(canvas, results.baselines, max(points.latent_dim.max(), 10))
     for panel, metric in enumerate(("nmse", "needed")):
         marks.mark(canvas, panel, points, "latent_dim", metric)
         canvas.axis(panel, "x", "latent dimension m", log=True)

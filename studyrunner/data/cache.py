@@ -188,7 +188,10 @@ def _notes(
     source: Source, spool: Spool, scaling: Scaling, scale: NDArray[np.float64], gaps: int
 ) -> list[str]:
     constant = [name for name, deviation in zip(source.fields, scale, strict=True) if not deviation]
+    backwards = (np.diff(spool.time) <= 0) & (np.diff(spool.simulation) == 0)
     notes = {
+        f"Time does not advance after {backwards.sum():,} of the snapshots. They are taken in the "
+        "order stored; check it, since the split follows it.": backwards.any(),
         f"Constant, and left out of all averages: {', '.join(constant)}.": constant,
         f"{scaling.masked.any(axis=0).sum():,} points are masked, and left out of loss, metrics "
         "and POD.": scaling.masked.any(),

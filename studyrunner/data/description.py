@@ -52,7 +52,7 @@ class Description:
         pieces = []
         for role in (TRAINING, VALIDATION, TEST):
             count, simulations = len(self.indices(role)), len(self.simulations(role))
-            whole = f" ({simulations:,} simulations)" if self.simulation.any() else ""
+            whole = f" ({simulations:,} simulations)" if simulations > 1 else ""
             pieces += [f"{count:,} {ROLES[role]} snapshots{whole}"] if count else []
         return ", ".join(pieces)
 

@@ -77,6 +77,6 @@ def _groups(
     if not names:
         problem = f"no group in {label} matches '{pattern}'. {suggest(pattern, groups)}"
         raise InputError(problem, ("data", "groups"))
-    for name in sorted(names, key=formats.natural):
+    for name in formats.in_order(names):
         parent = f"{label}:{Path(name).parent}"
         yield Part(f"{label}:{name}", groups[name], arrays, parent, max(files, 1) * len(names))

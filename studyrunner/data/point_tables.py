@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner.data.formats import natural
+from studyrunner.data.formats import in_order
 from studyrunner.data.formats.arrays import Array
 from studyrunner.data.names import axis_named
 from studyrunner.errors import InputError, suggest
@@ -119,7 +119,9 @@ class PointTables:
             key if isinstance(key, tuple) else (key,): np.asarray(found)
             for key, found in keys.groupby(names).indices.items()
         }
-        ordered = sorted(groups, key=lambda k: [natural(v) if isinstance(v, str) else v for v in k])
+        texts = in_order({value for key in groups for value in key if isinstance(value, str)})
+        place = {text: index for index, text in enumerate(texts)}
+        ordered = sorted(groups, key=lambda key: [place.get(value, value) for value in key])
         family = label if "simulation" in (self._data.axes or ()) else ""
         return [
             (

@@ -20,13 +20,12 @@ def hold_out(
     several = len(np.unique(simulation[role == TRAINING])) > 1
     unit = simulation if several else np.arange(len(role))
     total = len(np.unique(unit[role == TRAINING]))
+    fewest = -(-FEWEST * total // np.count_nonzero(role == TRAINING))
     for target in (TEST, VALIDATION):
         if target not in amounts:
             continue
         amount, left = amounts[target], np.unique(unit[role == TRAINING])
-        count = (
-            int(amount) if amount >= 1 else max(1 if several else FEWEST, int(amount * total + 0.5))
-        )
+        count = int(amount) if amount >= 1 else max(fewest, int(amount * total + 0.5))
         if count >= len(left):
             raise InputError(
                 f"holding out {count} of {len(left)} {'simulations' if several else 'snapshots'} "

@@ -33,12 +33,13 @@ def _runs_per_card(specs: list[RunSpec], depot: Depot, data: Path, import_path: 
     import torch
 
     from studyrunner.training.probe import probe
+    from studyrunner.training.process import claim_card
     from studyrunner.training.run import DeviceData
 
     if not torch.cuda.is_available():
         return 0
     sys.path += import_path
-    on_card = DeviceData(local_data(depot, data), torch.device("cuda"))
+    on_card = DeviceData(local_data(depot, data), claim_card(1))
     return min((probe(spec, on_card).runs_per_card for spec in specs), default=1)
 
 

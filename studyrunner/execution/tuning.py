@@ -202,6 +202,14 @@ class _Heartbeat(tune.Callback):
     def __init__(self, tuning: Tuning) -> None:
         self._tuning = tuning
 
+    def on_trial_start(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        """Name the actor's tasks after the run. Its own name is fixed, and it is reused."""
+        actor: Any = trial.temporary_state.ray_actor
+        vars(actor).pop("train", None)
+        actor.train = actor.train.options(name=trial.config["order"].run.id)
+
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         with _own_errors():
             self._tuning.beat()

@@ -49,9 +49,6 @@ class Worker(tune.Trainable):
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
         return tune.PlacementGroupFactory([config["order"].resources]) if config else None
 
-    def __repr__(self) -> str:
-        return str(getattr(self, "config", {}).get("order", "run"))
-
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._training = self._stop_reason = None
         return True
@@ -74,6 +71,8 @@ class Worker(tune.Trainable):
         first = self._training is None
         training = self._training = self._training or self._start()
         rung = next(iter(run.rungs[len(training.rungs) :]), None)
+        if rung and rung < training.trainer.epoch:  # checkpointed before halving was switched on
+            rung = None
         before, began = training.trainer.epoch, time.monotonic()
         seconds = _FIRST_SLICE if first else _SLICE
         reached = self._stop_reason or training.advance(rung or run.spec.epochs, seconds)
@@ -100,7 +99,7 @@ class Worker(tune.Trainable):
     def _start(self) -> "Training":
         import torch
 
-        from studyrunner.training.process import tune_process
+        from studyrunner.training.process import claim_card, tune_process
         from studyrunner.training.run import DeviceData, Training
 
         order, share = self._order, self._order.resources.get("GPU", 0)
@@ -108,9 +107,7 @@ class Worker(tune.Trainable):
             sys.path += [path for path in order.import_path if path not in sys.path]
             tune_process(math.ceil(order.resources["CPU"]))
             self._device = torch.cuda.get_device_name() if share else "cpu"
-            if share:  # runs that share a card must not take each other's memory
-                torch.cuda.set_per_process_memory_fraction(float(share))
-            device = torch.device("cuda" if share else "cpu")
+            device = claim_card(share) if share else torch.device("cpu")
             self._data = DeviceData(local_data(order.depot, order.data), device)
         self._saved = time.monotonic()
         return Training(order.run.spec, self._data, order.depot.load_checkpoint(order.run.id))

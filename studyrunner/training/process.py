@@ -8,11 +8,17 @@ import torch
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_TOP_PAD = -1, -3, -2
 
 
+def claim_card(share: float) -> torch.device:
+    """Runs that share a card must not take each other's memory."""
+    torch.cuda.set_per_process_memory_fraction(float(share))
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # metrics must not depend on the card
+    return torch.device("cuda")
+
+
 def tune_process(threads: int) -> None:
     torch.set_num_threads(threads)  # an inherited OMP_NUM_THREADS would oversubscribe
     torch.set_flush_denormal(True)
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False  # metrics must not depend on the card
     if platform.libc_ver()[0] == "glibc":
         # Keep freed memory: by default each large tensor is mapped, faulted in and unmapped again.
         mallopt = ctypes.CDLL(None).mallopt

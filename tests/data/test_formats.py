@@ -12,7 +12,7 @@ import scipy.io
 import xarray
 
 from studyrunner import InputError, planning
-from studyrunner.data.formats import natural
+from studyrunner.data.formats import in_order
 from studyrunner.inspecting import inspect
 from tests.support import physical, prepared, save_h5
 
@@ -217,5 +217,7 @@ def test_natural_order():
         ["t_1e-05", "t_0.25", "t_0.5", "t_1"],
         ["a=-2", "a=-1", "a=1"],
         ["f-1", "f-2"],
+        ["a1.5.vtu", "a1.10.vtu", "a1.15.vtu"],
+        ["-0.50", "-0.25", "0.10"],
     ):
-        assert sorted(set(names), key=natural) == names
+        assert in_order(names[::-1]) == names

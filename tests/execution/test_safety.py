@@ -35,7 +35,7 @@ def test_a_local_study_stays_on_loopback_and_wants_its_token(tmp_path, monkeypat
     env = {"HOME": str(tmp_path / "home")}
     for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
         env[name] = f"http://127.0.0.1:{proxy.server_port}"
-    study = write_study(tmp_path, {"model": {"own_models:Slow": {"weight": 1e-3}}}, {"epochs": 70})
+    study = write_study(tmp_path, {"model": {"own_models:Slow": {"weight": 1e-3}}}, {"epochs": 110})
     trace = [
         "strace",
         "-f",
@@ -65,6 +65,10 @@ def test_a_local_study_stays_on_loopback_and_wants_its_token(tmp_path, monkeypat
             ).status
             == 200
         )
+        tasks = urllib.request.Request(
+            f"{now['dashboard']}/api/v0/tasks", headers={"Authorization": f"Bearer {token}"}
+        )
+        wait_for(lambda: b'"p0000-Slow-m2-s0"' in urllib.request.urlopen(tasks).read(), 10, 0.5)
         address = re.search(r"--gcs-address=(\S+)", sh("ps axww"))[1]
         ask = (
             f"from ray._raylet import GcsClient; GcsClient({address!r}).internal_kv_get(b'a', None)"

@@ -2,8 +2,9 @@
 
 import glob
 import importlib
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -21,10 +22,20 @@ _SUFFIXES = {
 READERS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 
 
-def natural(name: object) -> list[tuple[float, str]]:
-    """A sort key under which 2 comes before 10, 0.25 before 0.5 and 1e-05 before 0.001."""
-    pieces = re.split(r"((?:(?<![^/_=\s])-)?\d+(?:\.\d+)?(?:e[-+]\d+)?)", str(name).lower())
-    return [(float(piece), "") if i % 2 else (0.0, piece) for i, piece in enumerate(pieces)]
+def in_order(names: Collection[str]) -> list[str]:
+    """Sorted by their numbers: 2 before 10, 1e-05 before 0.25 before 0.5, and a1.9 before a1.10."""
+    shared = len(os.path.commonprefix(list(names)).rstrip("0123456789."))
+    # Nobody prints a time as 1.10 beside 1.9, so a trailing zero shows a counter after the dot.
+    counters = any(re.search(r"\d\.\d+0(?!\d)", name[shared:]) for name in names)
+    widths = {len(digits) for name in names for digits in re.findall(r"\d\.(\d+)", name[shared:])}
+    fraction = "" if counters and len(widths) > 1 else r"(?:\.\d+)?"
+    number = re.compile(rf"((?:(?<![^/_=\s])-)?\d+{fraction}(?:e[-+]\d+)?)")
+
+    def key(name: str) -> tuple[list[tuple[float, str]], str]:
+        pieces = enumerate(number.split(name.lower()))
+        return [(float(piece), "") if i % 2 else (0.0, piece) for i, piece in pieces], name
+
+    return sorted(names, key=key)
 
 
 def is_series(path: str) -> bool:
@@ -45,7 +56,7 @@ def expand(path: str) -> list[Path]:
     # A folder that exists is meant literally, whatever brackets its name has.
     root = next(parent for parent in Path(path).absolute().parents if parent.is_dir())
     pattern = str(Path(path).absolute().relative_to(root))
-    names = sorted(glob.glob(pattern, root_dir=root), key=lambda name: (natural(name), name))
+    names = in_order(glob.glob(pattern, root_dir=root))
     if not names:
         raise InputError(f"no file matches {path}. Paths start at the study file's folder.")
     return [root / name for name in names]
