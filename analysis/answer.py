@@ -39,13 +39,13 @@ def findings(results: Results) -> list[str]:
     return [*said, *_doubts(results, best)]
 
 
+def _full_name(results: Results, point: Any) -> str:
+    keys = [key for key in ranking.curve_keys(results.points)[2:] if not is_missing(point[key])]
+    return ", ".join([point_name(point), *(f"{key} {number(point[key])}" for key in keys)])
+
+
 def _choice(results: Results, best: Any) -> str:
-    further = [
-        f"{key} {number(best[key])}"
-        for key in ranking.curve_keys(results.points)[2:]
-        if not is_missing(best[key])
-    ]
-    return f"{', '.join([point_name(best), *further])} (run {results.recommended})"
+    return f"{_full_name(results, best)} (run {results.recommended})"
 
 
 def _reconstruction(results: Results, best: Any) -> Iterator[str]:
@@ -128,7 +128,8 @@ def _doubts(results: Results, best: Any) -> Iterator[str]:
         yield f"Figures are means over {counted(best.finished, 'seed')}, with their range."
         if abs(rival[error] - best[error]) <= widest:
             yield (
-                f"The runner-up, {point_name(rival)}, differs from it in error by less than "
+                f"The runner-up, {_full_name(results, rival)}, differs from it in error by less "
+                "than "
                 "their seeds do: treat them as equally accurate."
             )
     tried = results.points.weight[

@@ -20,7 +20,7 @@ def hold_out(
     several = len(np.unique(simulation[role == TRAINING])) > 1
     unit = simulation if several else np.arange(len(role))
     total = len(np.unique(unit[role == TRAINING]))
-    fewest = -(-FEWEST * total // np.count_nonzero(role == TRAINING))
+    fewest = -(-FEWEST * total // int(np.count_nonzero(role == TRAINING)))
     for target in (TEST, VALIDATION):
         if target not in amounts:
             continue
