@@ -11,7 +11,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from studyrunner import machine
 from studyrunner.errors import InputError
 from studyrunner.execution import child, environment, node, slurm
 from studyrunner.execution.progress import Progress
@@ -25,8 +24,6 @@ from studyrunner.settings.cluster import Cluster
 if TYPE_CHECKING:
     from studyrunner.search.schedule import Schedule
 
-_SMALL = 8  # cores
-
 
 def _connect(cluster: Cluster, stack: ExitStack) -> tuple[str | None, bool]:
     """The dashboard's address, and whether all workers share this machine's disks."""
@@ -38,8 +35,6 @@ def _connect(cluster: Cluster, stack: ExitStack) -> tuple[str | None, bool]:
         except ConnectionError as error:
             raise InputError(f"cannot attach to Ray at '{cluster.address}': {error}") from error
     others = slurm.other_nodes() if cluster.kind == "slurm" else []
-    # On a small machine all of Ray's idle workers will be needed, so they may as well get ready.
-    preload = ["studyrunner.execution.preload"] * (machine.cpus() <= _SMALL)
     options: dict[str, Any] = node.offer(cluster)
     context = ray.init(
         "local",
@@ -47,7 +42,6 @@ def _connect(cluster: Cluster, stack: ExitStack) -> tuple[str | None, bool]:
         dashboard_host="127.0.0.1",
         log_to_driver=False,
         _node_ip_address=slurm.own_address(others[0]) if others else "127.0.0.1",
-        _system_config={"preload_python_modules": preload},
         **options,
     )
     if others:

@@ -75,6 +75,12 @@ def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(int(several_nodes)),
             "RAY_AUTH_MODE": "token",
             TOKEN: token,
+            # Tune's actors never take the workers that Ray starts in advance.
+            "RAY_prestart_worker_first_driver": "0",
+            "RAY_enable_worker_prestart": "0",
+            # Ray waits a whole second whenever a socket is not ready at the first try.
+            "RAY_raylet_client_connect_timeout_milliseconds": "50",
+            "RAY_raylet_client_num_connect_attempts": "600",
             # Ray's helpers would each start a thread per core. Runs set their own count.
             "OMP_NUM_THREADS": "1",
             "OPENBLAS_NUM_THREADS": "1",

@@ -1,5 +1,6 @@
 """The Ray Tune trainable: one process that takes run after run."""
 
+import gc
 import math
 import os
 import socket
@@ -97,11 +98,13 @@ class Worker(tune.Trainable):
         self._stop_reason = reason
 
     def _start(self) -> "Training":
+        gc.disable()  # it would take a quarter of the time that the imports do
         import torch
 
         from studyrunner.training.process import claim_card, tune_process
         from studyrunner.training.run import DeviceData, Training
 
+        gc.enable()
         order, share = self._order, self._order.resources.get("GPU", 0)
         if self._data is None:
             sys.path += [path for path in order.import_path if path not in sys.path]

@@ -12,7 +12,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import psutil
+import torch
 
 import studyrunner
 from tests.support import (
@@ -48,7 +50,7 @@ def torment(home, faults, seed):
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "none", disk], check=True)
     out = disk / "study"
-    cluster = write_cluster(home, checkpoint_every="0.5s", retries=20, wait="3s")
+    cluster = write_cluster(home, checkpoint_every="0.5s", retries=20, wait="1s")
     kinds = [kind for _ in range(faults) for kind in chance.sample(list(VICTIMS), len(VICTIMS))]
 
     def check():
@@ -78,7 +80,7 @@ def torment(home, faults, seed):
                             progress(out).get("updated", 0) > t and progress(out)["trained"]
                         )
                     )
-                time.sleep(chance.uniform(0, 3))
+                time.sleep(chance.uniform(0, 2))
                 everyone = descendants(launch.pid)
                 victims = (
                     [launch]
@@ -92,7 +94,7 @@ def torment(home, faults, seed):
                         chance.choice(victims).kill()
                 struck[kind] += launch.returncode is None and bool(victims or kind == "disk")
                 if kind == "worker":  # the launch lives on: let it recover, then stop it
-                    time.sleep(chance.uniform(1, 4))
+                    time.sleep(chance.uniform(0.5, 3))
                     launch.terminate()
             output = launch.communicate(timeout=200)[0]
         assert "Traceback" not in output, output
@@ -104,12 +106,13 @@ def torment(home, faults, seed):
     runs = studyrunner.load_runs(out)
     calm = run_here(study, home / "calm", ["search.model={beta_vae: {weight: 1e-3}}"]).runs
     columns = ["seed", "status", "nmse", "det_r", "rms_corr", "active", "needed", "epochs"]
-    assert runs[columns].equals(calm[columns]), "the metrics differ from the undisturbed study's"
     subprocess.run(["umount", disk], check=True)
+    pd.testing.assert_frame_equal(runs[columns], calm[columns], check_exact=True)
     return struck, len(runs)
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)  # as the workers have; the order of sums depends on it
     with tempfile.TemporaryDirectory() as folder:
         struck, runs = torment(Path(folder), int(sys.argv[1]), seed=1)
     print(f"{runs} runs equal the undisturbed ones after {struck.total()} faults: {dict(struck)}")
