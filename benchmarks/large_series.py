@@ -36,7 +36,7 @@ if __name__ == "__main__":
             "process, "
             f"{cost.total:.1f} GB in all"
         )
-        model = studyrunner.load_model(home / "out")
+        model = studyrunner.load_model(home / "out", "p0000-lsh_vae-m8-s0")
         for _ in range(3):
             began = time.monotonic()
             shape = model.predict(rate=1.47).shape

@@ -80,7 +80,7 @@ class Hierarchical(Network):
         """(batch, field, time, *space), standardised, to (batch, freedom, time) within ±0.7."""
         series = x.movedim(2, -1).flatten(1, -2)
         gain = torch.where(self.reach > 0, BOUND / self.reach.clamp(min=1e-30), 0)
-        return (series - self.centre) * gain
+        return (series - self.centre).mul_(gain)
 
     def unscaled(self, scaled: Tensor) -> Tensor:
         series = torch.addcmul(self.centre, scaled, self.reach / BOUND)

@@ -98,18 +98,17 @@ class SeriesObjective:
     def backward(self, indices: Tensor, noise: Tensor, weight: Tensor) -> Tensor:
         x, present = self._batches.fetch(indices % self._total)
         draws, resampled = torch.special.ndtr(noise[:, -3:]), indices >= self._total
-        series = self.augment(self._network.scaled(x), resampled, draws)
-        del x
-        result = self._network(series, noise[:, :-3])
-        squares = (result.scaled - series).square()
+        x = self._network.scaled(x)  # each of these may be gigabytes, so few are held at a time
+        x = self.augment(x, resampled, draws)
+        result = self._network(x, noise[:, :-3])
+        gradient = result.scaled.detach() - x
         if present is not None:
             pace = 1 - AUGMENTATION * draws[:, :1, None] * resampled[:, None, None]
-            squares = squares * (
-                _resample(present.movedim(2, -1).flatten(1, -2).float(), pace) > 0.999
-            )
-        error = (squares.sum(dim=2, keepdim=True) * self._weight).sum() / len(series)
+            gradient *= _resample(present.movedim(2, -1).flatten(1, -2).float(), pace) > 0.999
+        error = (gradient.norm(dim=2, keepdim=True).square() * self._weight).sum() / len(x)
+        gradient *= 2 * self._weight / len(x)
         divergence = result.divergence.sum(dim=1).mean()
-        (error + weight * divergence).backward()
+        torch.autograd.backward([result.scaled, divergence], [gradient, weight])
         variance = result.latents.var(dim=0, correction=0)
         return torch.cat([error[None], divergence[None], variance]).detach()
 
