@@ -22,7 +22,7 @@ from studyrunner.models.spec import SERIES_MODEL
 
 TextTable = list[list[str]]  # the header first
 BASELINE_NAMES = {"linear": "linear interpolation", "pod_rbf": "POD with radial basis functions"}
-_FEW = 30
+_UNTELLING = 0.4  # the threshold for correlation at 25 validation snapshots
 _EDGE = 0.05  # of the tried range of weights, in decades
 
 
@@ -67,6 +67,11 @@ def _reconstruction(results: Results, best: Any) -> Iterator[str]:
             f"Use {_choice(results, best)}. It explains {percent(best.energy)} of the validation "
             f"energy{needed}; their RMS correlation is {with_range(best, 'rms_corr')}."
         )
+        if rule.correlation > _UNTELLING:
+            yield (
+                f"Correlations up to {number(min(rule.correlation, 1), 2)} pass as chance here, so "
+                "“disentangled” says little. Hold out more snapshots to judge it."
+            )
         if best.disentangled:
             yield (
                 "Of the points that are both accurate and disentangled, it needs the fewest "
@@ -185,11 +190,6 @@ def cautions(results: Results) -> Iterator[str]:
         yield (
             f"{counted(early, 'run')} overfitted, and kept the weights of an earlier epoch with a "
             "lower validation error."
-        )
-    if (count := len(about.indices(VALIDATION))) < _FEW:
-        yield (
-            f"With only {count} validation snapshots, correlations up to "
-            f"{min(1, 2 / count**0.5):.1f} arise by chance."
         )
     lengths = series.lengths(about)
     uses_series = about.parameter_names or (runs.model == SERIES_MODEL).any()

@@ -22,7 +22,7 @@ def _trade_offs(named: dict[str, Results]) -> Figure:
     canvas = Canvas(list(named), min(3, len(named)), 300)
     for panel, results in enumerate(named.values()):
         marks.mark(canvas, panel, marks.described(results.points), "nmse", "rms_corr", ranges=False)
-        canvas.axis(panel, "x", "nmse", log=True, matches="x" if panel else None)
+        canvas.axis(panel, "x", "nmse", log=True, dtick="D2", matches="x" if panel else None)
         canvas.axis(panel, "y", "rms_corr", rangemode="tozero", matches="y" if panel else None)
     caption = "Every point of each study, on the same axes."
     return Figure(

@@ -179,14 +179,15 @@ class Canvas:
             )
 
     def _log_ticks(self) -> None:
-        """1, 2, 5 where they fit; plotly would label every digit, one over the other."""
+        """1, 2, 5 where they fit, as plotly's own would overlap; linear over a narrow range."""
         for name, axis in self.layout.items():
             if name[1:].startswith("axis") and axis.get("type") == "log" and not axis.get("dtick"):
                 own = [t[name[0]] for t in self.data if t[name[:5]] == name.replace("axis", "")]
                 values = np.concatenate([np.array(v, float) for v in own] or [np.empty(0)])
                 values = np.log10(values[values > 0]) if (values > 0).any() else np.zeros(1)
-                if np.ptp(values) < 0.5:
-                    axis["range"] = [values.min() - 0.25, values.max() + 0.25]
+                if np.ptp(values) < 0.6:
+                    axis["type"] = "linear"
+                    continue
                 axis["dtick"] = "D2" if np.ptp(values) < 2.5 else 1 + int(np.ptp(values) // 7)
 
     def plot(self) -> Plot:

@@ -12,6 +12,7 @@ from studyrunner.analysis.results import Results
 from studyrunner.data.description import VALIDATION
 
 _MOST_SIZES = 10
+_CURVE_POINTS = 6  # with fewer at the recommended size, all sizes are shown first
 _LINE_POINTS = 25  # more than these on one curve read better without a line
 
 
@@ -97,7 +98,8 @@ def figures(results: Results) -> Iterator[Figure]:
         return
     groups = {name: g for name, g in by_size(results, points).items() if (g.weight > 0).any()}
     if len(groups) > 1:
-        groups["all"] = points
+        sparse = len(next(iter(groups.values()))) < _CURVE_POINTS
+        groups = {"all": points} | groups if sparse else groups | {"all": points}
     yield Figure(
         "robustness",
         "Robustness",

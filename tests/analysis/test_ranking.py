@@ -45,7 +45,7 @@ def test_without_a_disentangled_point_the_least_correlated_is_taken_and_that_is_
         point("uae", 3, 0.5, 0.1),
     )
     assert best == ("uae", 2)
-    assert "No accurate point is disentangled" in results.answer[1]
+    assert "No accurate point is disentangled" in results.answer[2]
 
 
 def test_the_median_seed_of_a_point_with_all_its_seeds_sound(tmp_path):
