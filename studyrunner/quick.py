@@ -46,15 +46,13 @@ def with_less_data(study: Study, arrays: Mapping[str, Array] | None) -> Study:
 
 
 def _spread(points: list[Point], count: int) -> list[Point]:
-    """Evenly through each model's points."""
-    models = list(dict.fromkeys(point["model"] for point in points))
-    if len(points) <= count:
-        return points
+    """Evenly through each model's points; what a model cannot use goes to the others."""
+    models = dict.fromkeys(point["model"] for point in points)
+    groups = sorted(([p for p in points if p["model"] == model] for model in models), key=len)
     chosen: list[Point] = []
-    for model in models:
-        own = [point for point in points if point["model"] == model]
-        places = np.linspace(0, len(own) - 1, max(1, count // len(models))).round()
-        chosen += [own[int(place)] for place in np.unique(places)]
+    for done, own in enumerate(groups):
+        share = min(len(own), max(1, (count - len(chosen)) // (len(groups) - done)))
+        chosen += [own[round(place)] for place in np.linspace(0, len(own) - 1, share)]
     return chosen
 
 

@@ -42,7 +42,7 @@ def pictures(
     count = len(titles)
     columns = columns or (
         1
-        if plane.aspect > (3.5 if count == 3 else 6)
+        if plane.aspect > (2.8 if count == 3 else 6)
         else 2
         if plane.aspect > 2.2 and count != 3
         else 3
@@ -55,7 +55,7 @@ def pictures(
     canvas = Canvas(
         titles,
         columns,
-        min(max(width / plane.aspect, 20), 380),
+        min(max(width / plane.aspect, 20), 380 if columns > 1 else 200),
         gap=(25, 32),
         right=100,
         bottom=130 if len(steps) > 1 else 55,

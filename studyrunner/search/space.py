@@ -177,6 +177,8 @@ class Space:
         for name in ("batch_size", "learning_rate", "epochs"):
             stated = None if series and name == "batch_size" else getattr(study.training, name)
             default = getattr(recipe, name)
+            if name == "learning_rate":
+                default = recipe.default_rate(len(self.network.channels + self.network.dense) + 1)
             if name == "epochs":
                 copies = 1 + found["resamples"].bounds[1] if series else 1
                 samples = self._simulations * copies if series else self._snapshots

@@ -24,6 +24,11 @@ class Recipe:
         wanted = math.ceil(self.steps / batches)
         return self.epochs or min(max(wanted, 20), max(self.most_epochs, wanted // 3))
 
+    def default_rate(self, layers: int) -> float:
+        """SOAP's steps compound from layer to layer, and blow a deep encoder's latents up."""
+        deeper = max(0, layers - 5) if self is RECIPES["fast"] else 0
+        return float(f"{self.learning_rate * (2 / 3) ** deeper:.2g}")
+
     def rate(self, progress: float) -> float:
         """One cycle of two half cosines, relative to the peak."""
         if progress < self.rise:

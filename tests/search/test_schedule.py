@@ -212,3 +212,9 @@ def test_halving_spares_slow_starters_and_trade_offs():
     assert not promising(0.3, 0.6)
     assert promising(0.3, 0.2)
     assert promising(0.99, 0.9)
+
+
+@pytest.mark.parametrize(("network", "rate"), [("ditching", 1e-2), ("periodic_flow", 3e-3)])
+def test_deeper_networks_get_a_lower_default_rate(tmp_path, network, rate):
+    _, _, schedule = opened(write_study(tmp_path, network=network), tmp_path / "out")
+    assert schedule.next_run().spec.learning_rate == rate
