@@ -99,10 +99,11 @@ def with_less_work(study: Study, about: Description) -> tuple[Study, list[str]]:
         shortened({k: v for k, v in p.items() if k not in dropped}) for p in starts
     ] or None
     search["model"] = {name: shortened(own.plain()) for name, own in study.search.model.items()}
+    known = bool(study.training.epochs or about.role.all())  # the default follows the data
     changes = {
         f"{count} points instead of {planned}": count < planned,
         f"1 seed instead of {study.search.seeds}": study.search.seeds > 1,
-        f"{fewer} epochs instead of {epochs}": fewer < epochs,
+        f"{fewer} epochs" + f" instead of {epochs}" * known: fewer < epochs,
         f"{(about.role > 0).sum():,} of {len(about.role):,} snapshots": not about.role.all(),
         "the fast recipe instead of the paper's": slow,
     }
