@@ -30,7 +30,7 @@ from tests.support import (
 )
 
 VICTIMS = {
-    "worker": "ray::Worker",
+    "worker": "ray::p",
     "driver": "execution.driver",
     "node": "raylet/raylet",
     "launcher": None,
