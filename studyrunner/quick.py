@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.data import builtin
 from studyrunner.data.description import TRAINING, Description
 from studyrunner.data.formats.arrays import Array
-from studyrunner.data.source import open_source
+from studyrunner.data.origin import source_of
 from studyrunner.models.spec import SERIES_MODEL
 from studyrunner.search.space import TRAINING_KEYS, Point, Space, network_for
 from studyrunner.settings.study import Study
@@ -30,11 +29,7 @@ def _changed(study: Study, **sections: dict[str, Any]) -> Study:
 
 def with_less_data(study: Study, arrays: Mapping[str, Array] | None) -> Study:
     data = study.data
-    source = (
-        builtin.generate(data.builtin, 0)
-        if data.builtin
-        else open_source(data, data.path or "", arrays)
-    )
+    source = source_of(data, arrays)
     shape = (len(source.fields), *source.geometry.shape)
     cost = network_for(study, shape, grid=source.geometry.is_grid).multiplications(10)
     limit = int(

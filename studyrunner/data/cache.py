@@ -15,8 +15,9 @@ from studyrunner import machine
 from studyrunner.data import builtin, formats, split
 from studyrunner.data.description import ROLES, TEST, TRAINING, UNUSED, VALIDATION, Description
 from studyrunner.data.formats.arrays import Array
+from studyrunner.data.origin import source_of
 from studyrunner.data.snapshots import VALUES, Snapshots
-from studyrunner.data.source import Source, open_source, parameter_table
+from studyrunner.data.source import Source, parameter_table
 from studyrunner.data.standardise import Scaling, Spool
 from studyrunner.errors import InputError
 from studyrunner.settings.data import Data, OtherFile
@@ -65,10 +66,7 @@ def _key(data: Data, arrays: Mapping[str, Array] | None) -> str:
 
 
 def _build(data: Data, arrays: Mapping[str, Array] | None, folder: Path) -> Description:
-    if data.builtin:
-        source = builtin.generate(data.builtin, data.seed or 0)
-    else:
-        source = open_source(data, data.path or "", arrays)
+    source = source_of(data, arrays)
     spool, role, parameters = _spool(data, source, folder / VALUES)
     simulation = np.array(spool.simulation)
     _split(data, role, simulation, parameters)
@@ -130,7 +128,7 @@ def _spool(
     with path.open("wb") as file:
         spool = Spool(file, source)
         for role, other in {TRAINING: None, **_other_files(data)}.items():
-            part = source if other is None else open_source(data, other)
+            part = source if other is None else source_of(data, other_file=other)
             if other and (part.fields, part.geometry.shape) != (source.fields, spool.shape[1:]):
                 problem = f"{other} has shape {part.geometry.shape}, not {spool.shape[1:]}."
                 raise InputError(problem, ("data", ROLES[role]))

@@ -118,6 +118,8 @@ class Data(Section):
     """Held out like `validation`, and scored for the recommended run only."""
     limit: Count | None = None
     """Train on about this many snapshots at most, evenly spread."""
+    stride: Count | None = None
+    """Keep every n-th point along each axis of a grid. The model then works on that grid."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -138,7 +140,7 @@ class Data(Section):
         return self
 
     def _check_builtin(self) -> None:
-        allowed = {"builtin", "seed", "scaling", "validation", "test", "limit"}
+        allowed = {"builtin", "seed", "scaling", "validation", "test", "limit", "stride"}
         for name in self.plain().keys() - allowed:
             raise InputError("built-in data fixes this. Remove it, or give a 'path'.", (name,))
         for name in ("validation", "test"):
@@ -154,6 +156,8 @@ class Data(Section):
             raise InputError("at least one axis must be x, y, z or point.", ("axes",))
         if "point" in axes and axes & set(GRID_AXES):
             raise InputError("give point or grid axes (x, y, z), not both.", ("axes",))
+        if self.stride and "point" in axes:
+            raise InputError("only a grid can be strided. Remove it.", ("stride",))
         if self.components and "component" not in axes:
             raise InputError("'axes' has no component axis. Add it.", ("components",))
         if self.parameters and "simulation" not in axes:

@@ -127,3 +127,21 @@ def test_the_wake_is_periodic_and_free_of_divergence():
         np.gradient(v[0], builtin.wake.Y, axis=0),
     )
     assert np.linalg.norm(along + across) < 0.05 * np.linalg.norm(along)
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_a_stride_equals_a_file_saved_on_the_coarser_grid(tmp_path, curved):
+    data = waves()
+    data["area"] = 1 + np.random.default_rng(0).random((14, 9))
+    if curved:
+        data["x"], data["y"] = data["x"][:, None] + data["y"] ** 2, data["y"] + data["x"][:, None]
+    coarse = {
+        name: values[..., ::3, ::3] if values.ndim > 1 else values[:: 1 if name == "t" else 3]
+        for name, values in data.items()
+    }
+    got = prepared(save_h5(tmp_path / "a.h5", data), **GRID, weights="area", stride=3)
+    wanted = prepared(save_h5(tmp_path / "b.h5", coarse), **GRID, weights="area")
+    np.testing.assert_array_equal(got.samples.values, wanted.samples.values)
+    np.testing.assert_array_equal(got.description.weight, wanted.description.weight)
+    np.testing.assert_equal(got.description.geometry.arrays(), wanted.description.geometry.arrays())
+    assert ("points" in got.description.geometry.arrays()) == curved
