@@ -5,7 +5,7 @@ data:
   axes: [time, y, x, component]
   components: [u, v]
   validation: 100
-  stride: 3
+  stride: 4
 network: periodic_flow
 search:
   sampler: grid

@@ -139,8 +139,9 @@ def test_a_stride_equals_a_file_saved_on_the_coarser_grid(tmp_path, curved):
         name: values[..., ::3, ::3] if values.ndim > 1 else values[:: 1 if name == "t" else 3]
         for name, values in data.items()
     }
-    got = prepared(save_h5(tmp_path / "a.h5", data), **GRID, weights="area", stride=3)
-    wanted = prepared(save_h5(tmp_path / "b.h5", coarse), **GRID, weights="area")
+    settings = GRID | {"weights": "area", "coordinates": {"x": "x", "y": "y"}}
+    got = prepared(save_h5(tmp_path / "a.h5", data), **settings, stride=3)
+    wanted = prepared(save_h5(tmp_path / "b.h5", coarse), **settings)
     np.testing.assert_array_equal(got.samples.values, wanted.samples.values)
     np.testing.assert_array_equal(got.description.weight, wanted.description.weight)
     np.testing.assert_equal(got.description.geometry.arrays(), wanted.description.geometry.arrays())
