@@ -1,5 +1,6 @@
-"""The baseline: the ditching study as one would write it with PyTorch's and Ray Tune's defaults.
+"""The baseline: a study as one would write it with PyTorch's and Ray Tune's defaults.
 
+`--expert` adds the advice of a tuning guide: reused actors, channels-last, fused Adam, no loader.
 Start it through `python -m benchmarks.study_speed`, which gives Ray a safe environment.
 """
 
@@ -8,79 +9,92 @@ import os
 import tempfile
 from typing import Any
 
-import h5py
-import ray
 import torch
-from ray import tune
 from torch import Tensor, nn
+
+from studyrunner.models.architecture import Architecture, named
+from studyrunner.models.network import layers  # PyTorch's own, in a Sequential
 
 WEIGHTS = {"uae": 1.0, "oae": 1e-2, "beta_vae": 1e-3}
 
 
-class Autoencoder(nn.Module):
-    def __init__(self, model: str, size: int) -> None:
-        super().__init__()
-        self.model, self.size = model, size
-        widths = [(1, 8), (8, 16), (16, 32), (32, 64)]
-        self.down = nn.ModuleList(nn.Conv2d(i, o, 3, stride=2, padding=1) for i, o in widths)
-        self.up = nn.ModuleList(
-            nn.ConvTranspose2d(o, i, 3, 2, 1, output_padding=1) for i, o in widths[::-1]
-        )
-        self.narrow = nn.Linear(64 * 8 * 8, size * (2 if model == "beta_vae" else 1))
-        self.widen = nn.Linear(size, 64 * 8 * 8)
+class ByHand:
+    def __init__(
+        self, plan: Architecture, model: str, size: int, device: str = "cpu", expert: bool = False
+    ) -> None:
+        self.model, self.size, self.expert = model, size, expert
+        self.network = nn.ModuleList(layers(plan, size, 1 + (model == "beta_vae"))).to(device)
+        if expert:
+            self.network.to(memory_format=torch.channels_last)
+        self.adam = torch.optim.Adam(self.network.parameters(), fused=expert or None)
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        for layer in self.down:
-            x = nn.functional.leaky_relu(layer(x))
-        code = self.narrow(x.flatten(1))
-        z = mean = code[:, : self.size]
+    def loss(self, x: Tensor) -> Tensor:
+        encoder, decoder = self.network
+        z = encoder(x)
         if self.model == "beta_vae":
-            deviation = (code[:, self.size :] / 2).exp()
-            z = torch.normal(0, 1, mean.shape) * deviation + mean if self.training else mean
+            mean, deviation = z[:, : self.size], (z[:, self.size :] / 2).exp()
+            z = torch.randn_like(mean) * deviation + mean
             penalty = ((deviation**2 + mean**2 - 1) / 2 - deviation.log()).sum() / len(z)
         else:
             matrix = z.T.corrcoef() if self.model == "uae" else z.T.mm(z)
-            penalty = nn.functional.mse_loss(matrix, torch.eye(self.size))
-        x = self.widen(z).view(-1, 64, 8, 8)
-        for layer in self.up:
-            x = layer(nn.functional.leaky_relu(x))
-        return x, mean, penalty
+            penalty = nn.functional.mse_loss(matrix, torch.eye(self.size, device=z.device))
+        return nn.functional.mse_loss(decoder(z), x) + WEIGHTS[self.model] * penalty
+
+    def epoch(self, training: Tensor, validation: Tensor, batch: int) -> dict[str, float]:
+        if self.expert:
+            order = torch.randperm(len(training), device=training.device)
+            loader: Any = (training[rows] for rows in order.split(batch))
+        else:
+            loader = torch.utils.data.DataLoader(training, batch_size=batch, shuffle=True)
+        for x in loader:
+            self.loss(x).backward()
+            self.adam.step()
+            self.adam.zero_grad()
+        encoder, decoder = self.network
+        with torch.no_grad():
+            z = encoder(validation)[:, : self.size]
+            nmse = (decoder(z) - validation).square().mean()
+        return {"nmse": float(nmse), "det_r": float(z.T.corrcoef().det())}
 
 
 def trial(config: dict[str, Any]) -> dict[str, float]:
+    import h5py
+
     with h5py.File(config["data"]) as file:
-        loads = torch.tensor(file["load"][...]).unsqueeze(1)
-    training, validation = loads.split(round(0.9 * len(loads)))
+        values = torch.tensor(file["load"][...])
+    values = values.view(len(values), -1, *values.shape[-2:])
+    training, validation = values.split(round(0.9 * len(values)))
     centre = training.mean(dim=0)
     spread = (training - centre).std()
     training, validation = (training - centre) / spread, (validation - centre) / spread
 
     torch.manual_seed(config["seed"])
-    network = Autoencoder(config["model"], config["latent"])
-    adam = torch.optim.Adam(network.parameters())
-    loader = torch.utils.data.DataLoader(training, batch_size=128, shuffle=True)
-    for _ in range(config["epochs"]):
-        for batch in loader:
-            output, _, penalty = network.train()(batch)
-            (nn.functional.mse_loss(output, batch) + WEIGHTS[config["model"]] * penalty).backward()
-            adam.step()
-            adam.zero_grad()
-        with torch.no_grad():
-            output, z, _ = network.eval()(validation)
-    return {
-        "nmse": float((output - validation).square().mean()),
-        "det_r": float(z.T.corrcoef().det()),
-    }
+    plan = named(config["network"], tuple(values.shape[1:]), grid=True)
+    run = ByHand(plan, config["model"], config["latent"], expert=config["expert"])
+    return [run.epoch(training, validation, config["batch"]) for _ in range(config["epochs"])][-1]
 
 
 if __name__ == "__main__":
     if "STUDYRUNNER_RAY_HOME" not in os.environ:
         raise SystemExit(__doc__)
+    import ray
+    from ray import tune
+
     parser = argparse.ArgumentParser()
     parser.add_argument("data")
     parser.add_argument("--latent", type=int)
     parser.add_argument("--epochs", type=int)
+    parser.add_argument("--network", default="ditching")
+    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--expert", action="store_true")
+    given = parser.parse_args()
     space = {"model": tune.grid_search(list(WEIGHTS)), "seed": tune.grid_search([0, 1])}
     ray.init(address="local")
     with tempfile.TemporaryDirectory() as folder:
-        tune.run(trial, config=space | vars(parser.parse_args()), storage_path=folder, verbose=0)
+        tune.run(
+            trial,
+            config=space | vars(given),
+            reuse_actors=given.expert,
+            storage_path=folder,
+            verbose=0,
+        )

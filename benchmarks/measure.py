@@ -26,6 +26,7 @@ def scratch() -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class Measured:
+    began: float  # Unix time
     seconds: float
     largest: float  # GB of private memory in the largest process, at its peak
     total: float  # and summed over all processes
@@ -46,7 +47,7 @@ def timed(*command: object, env: dict[str, str] | None = None, cap: int | None =
         if cap:
             resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 
-    began, largest, total = time.monotonic(), 0.0, 0.0
+    began, largest, total = time.time(), 0.0, 0.0
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(
             list(map(str, command)), env=env, stdout=log, stderr=log, preexec_fn=limit
@@ -60,4 +61,4 @@ def timed(*command: object, env: dict[str, str] | None = None, cap: int | None =
         if code:
             log.seek(0)
             raise subprocess.SubprocessError(f"{command} failed:\n{log.read()[-3000:]}")
-    return Measured(time.monotonic() - began, largest, total)
+    return Measured(began, time.time() - began, largest, total)

@@ -10,42 +10,59 @@ import h5py
 import numpy as np
 
 from benchmarks.measure import STUDYRUNNER, scratch, timed
+from studyrunner import load_runs
 from studyrunner.data import builtin
 from studyrunner.execution import environment
 from studyrunner.settings.document import dump
+from studyrunner.training.recipes import RECIPES, recipe_name
+
+HANDWRITTEN = shlex.quote(str(Path(__file__).with_name("handwritten.py")))
+
+
+def write_study(home: Path, given: argparse.Namespace) -> None:
+    blocks = islice(builtin.generate(given.network, 0).blocks, given.snapshots // 18 + 1)
+    values = np.concatenate([block.values for block in blocks])[: given.snapshots]
+    with h5py.File(home / "data.h5", "w") as file:
+        file["load"] = values.squeeze()
+    axes = ["sample", *["component"] * (values.shape[1] > 1), "x", "y"]
+    models = {"uae": {"weight": 1}, "oae": {"weight": 1e-2}, "beta_vae": {"weight": 1e-3}}
+    study = {
+        "data": {"path": "data.h5", "fields": "load", "axes": axes},
+        "network": given.network,
+        "search": {"sampler": "grid", "seeds": 2, "model": models, "latent_dim": given.latent},
+        "training": {"recipe": "paper", "epochs": given.epochs},
+    }
+    (home / "study.yaml").write_text(dump(study))
+
+
+def by_hand(script: str, home: Path, given: argparse.Namespace) -> float:
+    options = ["--latent", given.latent, "--epochs", given.epochs]
+    if given.network != "ditching":
+        batch = RECIPES[recipe_name("paper", given.network, series=False)].batch_size
+        options += ["--network", given.network, "--batch", batch]
+    with environment.private_home() as private:
+        env = environment.for_new_cluster(private, several_nodes=False)
+        env = {name: value for name, value in env.items() if "TUNE_" not in name}
+        command = (sys.executable, *shlex.split(script), home / "data.h5", *options)
+        return timed(*command, env=env).seconds
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--network", choices=("ditching", "periodic_flow"), default="ditching")
     parser.add_argument("--latent", type=int, default=10)
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--snapshots", type=int, default=1280)
     parser.add_argument("--baseline", action="append", help="a script, called like handwritten.py")
     given = parser.parse_args()
     with scratch() as home:
-        blocks = islice(builtin.generate("ditching", 0).blocks, given.snapshots // 18 + 1)
-        with h5py.File(home / "loads.h5", "w") as file:
-            file["load"] = np.concatenate([b.values[:, 0] for b in blocks])[: given.snapshots]
-        models = {"uae": {"weight": 1}, "oae": {"weight": 1e-2}, "beta_vae": {"weight": 1e-3}}
-        study = {
-            "data": {"path": "loads.h5", "fields": "load", "axes": ["sample", "x", "y"]},
-            "network": "ditching",
-            "search": {"sampler": "grid", "seeds": 2, "model": models, "latent_dim": given.latent},
-            "training": {"recipe": "paper", "epochs": given.epochs},
-        }
-        (home / "study.yaml").write_text(dump(study))
-        ours = timed(*STUDYRUNNER, "launch", home / "study.yaml", "--out", home / "out").seconds
-        print(f"studyrunner: {ours:.1f} s", flush=True)
-        for script in given.baseline or [
-            shlex.quote(str(Path(__file__).with_name("handwritten.py")))
-        ]:
-            sizes = ("--latent", given.latent, "--epochs", given.epochs)
-            with environment.private_home() as private:
-                env = environment.for_new_cluster(private, several_nodes=False)
-                env = {name: value for name, value in env.items() if "TUNE_" not in name}
-                theirs = timed(
-                    sys.executable, *shlex.split(script), home / "loads.h5", *sizes, env=env
-                )
+        write_study(home, given)
+        ours = timed(*STUDYRUNNER, "launch", home / "study.yaml", "--out", home / "out")
+        runs = load_runs(home / "out")
+        first, span = runs.started.min() - ours.began, runs.ended.max() - runs.started.min()
+        print(f"studyrunner: {ours.seconds:.1f} s; {first:.1f} s to start, {span:.1f} s of runs")
+        for script in given.baseline or [HANDWRITTEN, f"{HANDWRITTEN} --expert"]:
+            theirs = by_hand(script, home, given)
             print(
-                (f"{script}: {theirs.seconds:.1f} s, {theirs.seconds / ours:.2f} times as long"),
-                flush=True,
+                f"{script}: {theirs:.1f} s, {theirs / ours.seconds:.2f} times as long", flush=True
             )

@@ -21,7 +21,10 @@ def core_seconds(plan: Plan) -> float:
             plan.snapshots.description.role,
         )
         kinds = {spec.model.takes_series: spec for spec in plan.largest}
-        paces = {kind: probe(spec, data).seconds_per_epoch for kind, spec in kinds.items()}
+        paces = {
+            kind: probe(spec, data.batches(spec.model)).seconds_per_epoch
+            for kind, spec in kinds.items()
+        }
     finally:
         torch.set_num_threads(threads)
         torch.set_flush_denormal(False)

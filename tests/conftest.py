@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests import support
-
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
@@ -20,6 +18,8 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def launched(tmp_path_factory):
     """A 2 × 2 grid and a plain AE, two seeds each, launched for real from another directory."""
+    from tests import support  # needs Optuna, which the GPU tests do without
+
     home = tmp_path_factory.mktemp("launched")
     models = {"uae": {"weight": [0.01, 1]}, "beta_vae": {"weight": [1e-4, 30]}, "ae": {}}
     study = support.write_study(home / "inputs", {"model": models, "seeds": 2}, {"epochs": 30})

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from studyrunner.data import builtin
 from studyrunner.data.formats.arrays import Array
@@ -21,7 +22,7 @@ def source_of(
 
 def _strided(source: Source, stride: int) -> Source:
     grid = source.geometry
-    kept = (slice(None, None, stride),) * len(grid.shape)
+    kept: Any = (slice(None, None, stride),) * len(grid.shape)
     weights, points = source.cell_weights[kept], grid.points
     if points is not None:
         points = points.reshape(*grid.shape, -1)[kept].reshape(weights.size, -1)

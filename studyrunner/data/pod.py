@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from studyrunner.data.description import TRAINING
-from studyrunner.data.snapshots import Samples
-from studyrunner.data.standardise import chunks
+from studyrunner.data.snapshots import Samples, chunks
 
 Matrix = NDArray[np.float64]
 

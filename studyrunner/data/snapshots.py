@@ -1,5 +1,6 @@
 """Standardised snapshots, mapped from the cache."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,13 @@ from studyrunner.data.description import Description
 
 VALUES = "values.f32"
 FILES = (VALUES, "description.npz", "description.json")  # in the order written
+BLOCK_VALUES = 1 << 23
+
+
+def chunks(indices: NDArray[np.intp], width: int) -> Iterator[NDArray[np.intp]]:
+    """The indices, in pieces whose snapshots of `width` values are comfortable in memory."""
+    step = max(1, BLOCK_VALUES // 2 // width)
+    return (indices[start : start + step] for start in range(0, len(indices), step))
 
 
 @dataclass(frozen=True)

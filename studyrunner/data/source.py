@@ -14,10 +14,9 @@ from studyrunner.data.formats.arrays import Array
 from studyrunner.data.geometry import Geometry
 from studyrunner.data.layout import Layout
 from studyrunner.data.parts import Part, parts, settled
+from studyrunner.data.snapshots import BLOCK_VALUES
 from studyrunner.errors import InputError, suggest
 from studyrunner.settings.data import Data
-
-BLOCK_VALUES = 1 << 23
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner.data.source import BLOCK_VALUES, Block, Source
+from studyrunner.data.snapshots import chunks
+from studyrunner.data.source import Block, Source
 from studyrunner.errors import InputError
-
-
-def chunks(indices: NDArray[np.intp], width: int) -> Iterator[NDArray[np.intp]]:
-    """The indices, in pieces whose snapshots of `width` values are comfortable in memory."""
-    step = max(1, BLOCK_VALUES // 2 // width)
-    return (indices[start : start + step] for start in range(0, len(indices), step))
 
 
 class Spool:

@@ -40,7 +40,9 @@ def _runs_per_card(specs: list[RunSpec], depot: Depot, data: Path, import_path: 
         return 0
     sys.path += import_path
     on_card = DeviceData(local_data(depot, data), claim_card(1))
-    return min((probe(spec, on_card).runs_per_card for spec in specs), default=1)
+    return min(
+        (probe(spec, on_card.batches(spec.model)).runs_per_card for spec in specs), default=1
+    )
 
 
 def describe(request: Resources) -> str:

@@ -5,8 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from studyrunner.data.snapshots import Samples
-from studyrunner.data.standardise import chunks
+from studyrunner.data.snapshots import Samples, chunks
 
 _CARD_SHARE = 0.25  # of a GPU's free memory, up to which data stays on it
 

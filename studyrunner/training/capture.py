@@ -53,7 +53,7 @@ class CapturedStep:
         try:
             replay = self._record(lambda: self._step(indices, noise))
             # Other inputs than were recorded, to show that the graph reads them afresh.
-            indices.copy_(indices.roll(1))
+            indices[: len(indices) // 4] = indices[-1].clone()
             noise.neg_()
             captured, eager = outcome(replay), outcome(lambda: self._step(indices, noise))
         except torch.OutOfMemoryError:

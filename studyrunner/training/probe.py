@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import torch
 
+from studyrunner.training.batches import Batches
+from studyrunner.training.loop import Trainer
 from studyrunner.training.recipes import RunSpec
-from studyrunner.training.run import DeviceData, Training
 
 _CONTEXT = 700 << 20  # what CUDA itself takes per process
 _HEADROOM = 1.5
@@ -19,13 +20,13 @@ class Cost:
     runs_per_card: int
 
 
-def probe(spec: RunSpec, data: DeviceData) -> Cost:
-    trainer = Training(spec, data).trainer
+def probe(spec: RunSpec, batches: Batches) -> Cost:
+    trainer = Trainer(spec, batches)
     trainer.advance(seconds=0)  # the first step chooses kernels
     before, began = trainer.epoch, time.monotonic()
     trainer.advance(seconds=0.5)
     runs = 0
-    if data.device.type == "cuda":
+    if batches.device.type == "cuda":
         torch.cuda.synchronize()
         needed = _HEADROOM * torch.cuda.max_memory_reserved() + _CONTEXT
         free = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved()

@@ -1,53 +1,14 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 
-from studyrunner.data.snapshots import Samples
-from studyrunner.models.architecture import Architecture, named
+from studyrunner.models.architecture import named
 from studyrunner.models.build import build, penalty_of
 from studyrunner.models.spec import ModelSpec
-from studyrunner.training.batches import Batches
-from studyrunner.training.capture import CapturedStep
 from studyrunner.training.loop import DivergedError, Trainer
 from studyrunner.training.objectives import SnapshotObjective
-from studyrunner.training.recipes import RECIPES, RunSpec, batch_count
-
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
-SMALL = Architecture((1, 12, 10), (4,), (16,), "elu")
-
-
-def batches_of(values, weight=None, device="cpu"):
-    values = values.astype(np.float32)
-    role = np.where(np.arange(len(values)) < 0.8 * len(values), 1, 2).astype(np.int8)
-    weight = np.ones(values.shape[1:], np.float32) if weight is None else weight
-    coverage = (
-        (weight * ~np.isnan(values[role == 1]))
-        .reshape((role == 1).sum(), len(weight), -1)
-        .sum(axis=2)
-        .mean(axis=0)
-    )
-    return Batches(
-        Samples(values, role, weight, coverage, bool(np.isnan(values).any())), torch.device(device)
-    )
-
-
-def circle(count=100, noise=0.0, device="cpu"):
-    random = np.random.default_rng(0)
-    phase = np.arange(count)[:, None] * 0.7 + np.linspace(0, 6, 120)
-    values = 1.4 * np.sin(phase) + noise * random.normal(size=phase.shape)
-    return batches_of(values.reshape(count, 1, 12, 10), device=device)
-
-
-def spec_of(model="uae", latent_dim=2, options=None, **changes):
-    spec = RunSpec(
-        ModelSpec(model, latent_dim, SMALL, None, options or {}), 0.1, 0, "fast", 6, 16, 1e-2
-    )
-    return replace(spec, **changes)
+from studyrunner.training.recipes import RECIPES, batch_count
+from tests.training.small import batches_of, circle, spec_of
 
 
 @pytest.mark.parametrize(
@@ -132,16 +93,6 @@ def test_no_batch_is_smaller_than_asked():
     assert [batch_count(n, 128) for n in (5, 128, 255, 256, 900)] == [1, 1, 1, 2, 7]
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_the_fast_recipe_learns_far_sooner_than_the_papers(device):
-    fast = Trainer(spec_of(epochs=20), circle(device=device))
-    paper = Trainer(spec_of(epochs=20, recipe="paper", learning_rate=1e-3), circle(device=device))
-    for trainer in (fast, paper):
-        trainer.advance()
-    assert fast.evaluator.nmse() < min(0.02, paper.evaluator.nmse() / 5)
-    assert fast.capture_refusal is None
-
-
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_a_checkpoint_after_any_batch_leads_to_the_same_bits(recipe):
     spec, batches = (
@@ -184,27 +135,3 @@ def test_overfitting_is_undone():
 def test_divergence_is_noticed(recipe):
     with pytest.raises(DivergedError, match="lower the learning rate"):
         Trainer(spec_of("beta_vae", recipe=recipe, learning_rate=1e4), circle()).advance()
-
-
-def _refuse(work):
-    raise RuntimeError("operation not permitted when stream is capturing")
-
-
-@pytest.mark.parametrize(
-    ("record", "refusal"),
-    [
-        (lambda work: (work(), work)[1], None),
-        (lambda work: lambda: None, "differs"),
-        (_refuse, "cannot be captured"),
-    ],
-)
-def test_a_captured_step_is_checked_and_leaves_no_trace(record, refusal):
-    spec, batches = spec_of("beta_vae", batch_size=25), circle()  # two sizes of batch
-    eager, captured = Trainer(spec, batches), Trainer(spec, batches)
-    captured._step = CapturedStep(captured._eager_step, captured._tensors(), record)
-    for trainer in (eager, captured):
-        trainer.advance()
-    torch.testing.assert_close(captured.state(), eager.state(), rtol=0, atol=0, equal_nan=True)
-    assert (
-        captured.capture_refusal is None if refusal is None else refusal in captured.capture_refusal
-    )

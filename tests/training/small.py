@@ -1,0 +1,43 @@
+"""Tiny data and runs, without files or settings."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from studyrunner.data.snapshots import Samples
+from studyrunner.models.architecture import Architecture
+from studyrunner.models.spec import ModelSpec
+from studyrunner.training.batches import Batches
+from studyrunner.training.recipes import RunSpec
+
+SMALL = Architecture((1, 12, 10), (4,), (16,), "elu")
+
+
+def batches_of(values, weight=None, device="cpu"):
+    values = values.astype(np.float32)
+    role = np.where(np.arange(len(values)) < 0.8 * len(values), 1, 2).astype(np.int8)
+    weight = np.ones(values.shape[1:], np.float32) if weight is None else weight
+    coverage = (
+        (weight * ~np.isnan(values[role == 1]))
+        .reshape((role == 1).sum(), len(weight), -1)
+        .sum(axis=2)
+        .mean(axis=0)
+    )
+    return Batches(
+        Samples(values, role, weight, coverage, bool(np.isnan(values).any())), torch.device(device)
+    )
+
+
+def circle(count=100, noise=0.0, device="cpu"):
+    random = np.random.default_rng(0)
+    phase = np.arange(count)[:, None] * 0.7 + np.linspace(0, 6, 120)
+    values = 1.4 * np.sin(phase) + noise * random.normal(size=phase.shape)
+    return batches_of(values.reshape(count, 1, 12, 10), device=device)
+
+
+def spec_of(model="uae", latent_dim=2, options=None, **changes):
+    spec = RunSpec(
+        ModelSpec(model, latent_dim, SMALL, None, options or {}), 0.1, 0, "fast", 6, 16, 1e-2
+    )
+    return replace(spec, **changes)
