@@ -9,6 +9,7 @@ from torch import Tensor
 from studyrunner.models.build import build
 from studyrunner.models.hierarchical import Hierarchical
 from studyrunner.models.network import Autoencoder
+from studyrunner.training.alignment import align
 from studyrunner.training.batches import Batches
 from studyrunner.training.capture import CapturedStep, Step
 from studyrunner.training.evaluation import Evaluator
@@ -33,8 +34,8 @@ class Trainer:
             torch.manual_seed(spec.seed)
             on_cpu = self._device.type == "cpu"
             self.network = build(spec.model, tuned=tuned and on_cpu).to(self._device)
-        part = spec.model.part_size(self._device.type)
-        self.evaluator = Evaluator(self.network, batches, part)
+        self._batches, self._part = batches, spec.model.part_size(self._device.type)
+        self.evaluator = Evaluator(self.network, batches, self._part)
         self._objective: SnapshotObjective | SeriesObjective
         if isinstance(self.network, Hierarchical):
             self._objective = SeriesObjective(spec.model, self.network, batches)
@@ -137,7 +138,8 @@ class Trainer:
                 f"{done}; lower the learning rate or the weight"
             )
         if self.spec.prune_from_epoch and done >= self.spec.prune_from_epoch:
-            deviation = means[2:].sqrt().to(self._device)
+            aligned = self._align() if done == self.spec.prune_from_epoch else None
+            deviation = (means[2:].sqrt() if aligned is None else aligned).to(self._device)
             self._objective.alive *= deviation >= self.spec.prune_threshold * deviation.max()
             self._hold_pruned()
         if done % -(-self.spec.epochs // _VALIDATIONS) == 0 or done == self.spec.epochs:
@@ -146,6 +148,15 @@ class Trainer:
                 raise DivergedError(f"the validation error was {nmse} after the last epoch")
             if self._recipe.undoes_overfitting and done > self.spec.settled_epoch:
                 self._undo_overfitting(done)
+        if done == self.spec.epochs:
+            self._align()
+
+    def _align(self) -> Tensor | None:
+        model = self.spec.model
+        if not self._recipe.aligns or model.factory or model.model not in ("uae", "oae"):
+            return None
+        assert isinstance(self.network, Autoencoder)
+        return align(self.network, self._batches, self._part, rescale=model.model == "uae")
 
     @torch.no_grad()
     def _undo_overfitting(self, done: int) -> None:

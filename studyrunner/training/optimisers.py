@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 from torch.optim.adamax import adamax
 
+from studyrunner.models.cpu import product
+
 
 class Adam:
     """PyTorch's fused Adam, without the optimiser class, whose first use imports the compiler."""
@@ -61,13 +63,13 @@ class _Basis:
     def rotate(self, matrix: Tensor, *, back: bool = False) -> Tensor:
         for side, vectors in zip(self.sides, self.vectors, strict=True):
             vectors = vectors.T if back else vectors
-            matrix = matrix @ vectors if side else vectors.T @ matrix
+            matrix = product(matrix, vectors) if side else product(vectors.T, matrix)
         return matrix
 
     def observe(self, gradient: Tensor, decay: float) -> None:
         for side, covariance in zip(self.sides, self.covariances, strict=True):
             rows = gradient.T if side else gradient
-            covariance.addmm_(rows, rows.T, beta=decay, alpha=1 - decay)
+            covariance.lerp_(product(rows, rows.T), 1 - decay)
 
     def refresh(self, second: Tensor, exact: bool) -> None:
         """One step of subspace iteration; Adam's second moments follow their vectors."""
@@ -81,7 +83,7 @@ class _Basis:
             if exact:
                 vectors.copy_(torch.linalg.eigh(scaled.double())[1].flip(1))
                 continue
-            image = scaled @ vectors
+            image = product(scaled, vectors)
             order = (vectors * image).sum(dim=0).argsort(descending=True, stable=True)
             second.copy_(second.index_select(side, order))
             vectors.copy_(torch.linalg.qr(image[:, order])[0])
@@ -91,7 +93,7 @@ class Soap(Adam):
     """Adam in the eigenbasis of Shampoo's preconditioner (Vyas et al., arXiv:2409.11321)."""
 
     BETAS = (0.8, 0.95)
-    LARGEST = 600  # side of a weight, beyond which it is not rotated
+    LARGEST = 300  # side of a weight, beyond which it is not rotated
     EVERY = 10  # steps between refreshes of the bases
     WIDE = 1024  # inputs, beyond which a layer's steps shrink so that its outputs move no further
 

@@ -17,6 +17,7 @@ class Recipe:
     first: float = 1.0  # the first and last learning rates, relative to the peak
     last: float = 1.0
     undoes_overfitting: bool = False
+    aligns: bool = False
     most_epochs: int = 100
     statistics_until: float = 1.0  # the share of training after which batch norm is frozen
 
@@ -41,7 +42,9 @@ def _ease(start: float, end: float, share: float) -> float:
 
 
 RECIPES = {
-    "fast": Recipe("soap", 1e-2, 64, None, 1000, 0.1, 0.04, 0.01, undoes_overfitting=True),
+    "fast": Recipe(
+        "soap", 1e-2, 64, None, 1000, 0.1, 0.04, 0.01, undoes_overfitting=True, aligns=True
+    ),
     "paper": Recipe("adam", 1e-3, 128, 500),
     "paper_periodic": Recipe("adam", 2e-4, 256, 1000, rise=0.2, first=0.5, last=0.025),
     "fast_series": Recipe(
