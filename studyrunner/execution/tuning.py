@@ -1,4 +1,4 @@
-"""Connects the study's schedule to Ray Tune: one searcher, one trial scheduler, one callback."""
+"""Connects the study's schedule to Ray Tune: one searcher, one trial scheduler, and callbacks."""
 
 import contextlib
 import errno
@@ -15,6 +15,7 @@ from typing import Any
 import ray
 from ray import tune
 from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -69,7 +70,7 @@ class Tuning:
                 name="study",
                 search_alg=_Searcher(self),
                 scheduler=_Scheduler(self),
-                callbacks=[_Heartbeat(self)],
+                callbacks=[_Heartbeat(self), _Silent()],
                 num_samples=-1,
                 reuse_actors=True,
                 trial_name_creator=lambda trial: trial.config["order"].run.id,
@@ -195,7 +196,21 @@ class _Scheduler(FIFOScheduler):
             self._tuning.failed(trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
-        """Tune starts pending trials unasked; the default would scan all past trials each step."""
+        """Tune starts pending trials unasked. It would keep ended ones for ever: drop them."""
+        own = tune_controller._tune_controller  # it is handed over in a wrapper
+        if ended := own._stopped_trials | own._failed_trials:
+            own._trials[:] = [trial for trial in own._trials if trial not in ended]
+            for trials in (own._stopped_trials, own._failed_trials, own._trials_to_cache):
+                trials -= ended
+
+
+class _Silent(TrialProgressCallback):
+    """Takes the place of Tune's own, which holds on to every trial."""
+
+    def on_trial_result(self, *arguments: Any, **info: Any) -> None:
+        pass
+
+    on_trial_error = on_trial_complete = on_trial_result
 
 
 class _Heartbeat(tune.Callback):
