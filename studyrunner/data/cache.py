@@ -1,9 +1,11 @@
 """Prepares a study's data once, in a cache that all runs on a node map into memory."""
 
+import contextlib
 import hashlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -23,6 +25,8 @@ from studyrunner.errors import InputError
 from studyrunner.settings.data import Data, OtherFile
 
 _VERSION = 1
+_KEY_LENGTH = 24
+_KEPT_DAYS = 30  # since the last launch that used it
 
 
 def prepare(data: Data, arrays: Mapping[str, Array] | None = None) -> Snapshots:
@@ -31,7 +35,10 @@ def prepare(data: Data, arrays: Mapping[str, Array] | None = None) -> Snapshots:
         folder = machine.cache_folder() / _key(data, arrays)
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
-            if not Snapshots.exist(folder):
+            if Snapshots.exist(folder):
+                folder.touch()
+            else:
+                _drop_unused(folder.parent)
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir(mode=0o700)
                 try:
@@ -42,6 +49,15 @@ def prepare(data: Data, arrays: Mapping[str, Array] | None = None) -> Snapshots:
     except InputError as error:
         raise InputError(str(error), error.key or ("data", "path")) from None
     return Snapshots.open(folder)
+
+
+def _drop_unused(cache: Path) -> None:
+    """Only folders that this module made: the cache may lie among a user's own files."""
+    for values in cache.glob(f"{'[0-9a-f]' * _KEY_LENGTH}/{VALUES}"):
+        folder = values.parent
+        with contextlib.suppress(OSError), FileLock(folder.with_suffix(".lock"), timeout=0):
+            if time.time() - folder.stat().st_mtime > _KEPT_DAYS * 86400:
+                shutil.rmtree(folder)
 
 
 def _other_files(data: Data) -> dict[int, str]:
@@ -62,7 +78,7 @@ def _key(data: Data, arrays: Mapping[str, Array] | None) -> str:
                 stat = member.stat()
                 marks = str(member), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
                 digest.update(repr(marks).encode())
-    return digest.hexdigest()[:24]
+    return digest.hexdigest()[:_KEY_LENGTH]
 
 
 def _build(data: Data, arrays: Mapping[str, Array] | None, folder: Path) -> Description:

@@ -140,4 +140,10 @@ class Soap(Adam):
                     tensor.zero_()
 
 
-OPTIMISERS = {"adam": Adam, "adamax": Adamax, "soap": Soap}
+class WideSoap(Soap):
+    """For whole series, where a step is dear enough to pay for larger bases."""
+
+    LARGEST = 600
+
+
+OPTIMISERS = {"adam": Adam, "adamax": Adamax, "soap": Soap, "wide_soap": WideSoap}

@@ -48,7 +48,7 @@ RECIPES = {
     "paper": Recipe("adam", 1e-3, 128, 500),
     "paper_periodic": Recipe("adam", 2e-4, 256, 1000, rise=0.2, first=0.5, last=0.025),
     "fast_series": Recipe(
-        "soap", 2e-3, 8, None, 1500, 0.1, 0.04, 0.01, most_epochs=1000, statistics_until=0.3
+        "wide_soap", 2e-3, 8, None, 1500, 0.1, 0.04, 0.01, most_epochs=1000, statistics_until=0.3
     ),
     "paper_series": Recipe("adamax", 1e-3, 8, 1000),
 }

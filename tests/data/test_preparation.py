@@ -146,3 +146,15 @@ def test_a_stride_equals_a_file_saved_on_the_coarser_grid(tmp_path, curved):
     np.testing.assert_array_equal(got.description.weight, wanted.description.weight)
     np.testing.assert_equal(got.description.geometry.arrays(), wanted.description.geometry.arrays())
     assert ("points" in got.description.geometry.arrays()) == curved
+
+
+def test_the_cache_drops_only_its_own_data_that_is_long_unused(tmp_path, monkeypatch):
+    monkeypatch.setenv("STUDYRUNNER_CACHE", str(tmp_path))
+    path, mine = save_h5(tmp_path / "d.h5", waves()), tmp_path / ("a" * 24)
+    mine.mkdir()
+    old, used, recent = (prepared(path, **GRID, validation=n).folder for n in (10, 11, 12))
+    for folder, days in ((mine, 99), (old, 31), (used, 31), (recent, 29)):
+        os.utime(folder, (0, folder.stat().st_mtime - days * 86400))
+    prepared(path, **GRID, validation=11)
+    prepared(path, **GRID, validation=13)
+    assert [folder.exists() for folder in (mine, old, used, recent)] == [True, False, True, True]
