@@ -134,8 +134,7 @@ def _doubts(results: Results, best: Any) -> Iterator[str]:
         if abs(rival[error] - best[error]) <= widest:
             yield (
                 f"The runner-up, {_full_name(results, rival)}, differs from it in error by less "
-                "than "
-                "their seeds do: treat them as equally accurate."
+                "than their seeds do: treat them as equally accurate."
             )
     tried = results.points.weight[
         (results.points.model == best.model) & (results.points.weight > 0)
@@ -163,9 +162,8 @@ def cautions(results: Results) -> Iterator[str]:
     if about.synthetic:
         yield (
             f"The data is a synthetic stand-in ('{about.origin}'), not a measurement or a "
-            "validated "
-            "simulation. For your own, replace the study file's data section by the one that "
-            "`studyrunner inspect FILE` prints."
+            "validated simulation. For your own, replace the study file's data section by the one "
+            "that `studyrunner inspect FILE` prints."
         )
     if manifest["quick"]:
         yield f"This is a quick trial, not a result to publish: {'; '.join(manifest['quick'])}."
@@ -196,8 +194,7 @@ def cautions(results: Results) -> Iterator[str]:
     if uses_series and len(set(lengths[lengths > 0])) > 1:
         yield (
             "The simulations differ in length. For whole-series models and for prediction they "
-            "are "
-            f"resampled to {series.common_length(about)} steps."
+            f"are resampled to {series.common_length(about)} steps."
         )
     yield from about.notes
 

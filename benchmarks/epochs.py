@@ -11,7 +11,7 @@ from benchmarks.handwritten import ByHand
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.data.snapshots import Samples
 from studyrunner.models.architecture import named
-from studyrunner.models.cpu import product
+from studyrunner.models.kernels import product
 from studyrunner.models.spec import ModelSpec
 from studyrunner.training.batches import Batches
 from studyrunner.training.loop import Trainer

@@ -111,8 +111,8 @@ def inspect(paths: list[str], decimal: str | None = None) -> tuple[str, str]:
         "parameters" in found.settings
     )
     return listing, text + (
-        "  validation: 0.1  # of the simulations if there are several, else the last tenth in "
-        "time\n"
+        "  validation: 0.1  # of the simulations if there are several, "
+        "else the last tenth in time\n"
         "network: auto\n"
         "search:\n"
         "  sampler: tpe  # or gp, grid, random\n"

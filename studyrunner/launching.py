@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from studyrunner import files, machine, planning
+from studyrunner import capacity, files, machine, planning
 from studyrunner.console import Console
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.errors import InputError
 from studyrunner.establish import check_extends, check_is_ours, establish, has_runs
-from studyrunner.execution import remote, slurm
+from studyrunner.execution import kuberay, remote, slurm
 from studyrunner.execution.supervisor import caught_signals, supervise
 from studyrunner.folder import BASELINES, StudyFolder
 from studyrunner.models.spec import SERIES_MODEL
@@ -71,7 +71,7 @@ def launch(
     check_is_ours(folder)
     with document.blamed():
         plan = planning.make_plan(settings, document, data, shrink=quick)
-        where = planning.fit_to_memory(plan, where)
+        where = capacity.fit_to_memory(plan.memory_per_run, where)
         if dry_run:
             return _rehearse(plan, where, folder, console)
         if job := slurm.queued_job(folder):
@@ -106,8 +106,8 @@ def _hand_over(
     dry_run: bool,
 ) -> Launched:
     if cluster.kind == "kuberay":
-        text = remote.manifest(study, cluster, folder.path, quick=quick)
-        console.say(text if dry_run else remote.apply(text))
+        text = kuberay.manifest(study, cluster, folder.path, quick=quick)
+        console.say(text if dry_run else kuberay.apply(text))
     else:
         job = remote.ray_job(study, cluster, folder.path, quick=quick, dry_run=dry_run)
         logs = f"Submitted. Follow it with: ray job logs --follow --address {cluster.address} {job}"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -26,6 +27,17 @@ def memory() -> int:
     limits.append(int(os.environ.get("SLURM_MEM_PER_NODE", 0)) << 20)
     limits.append(int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * cpus() << 20)
     return int(min(limit for limit in limits if limit > 0))
+
+
+def call(*command: str, remedy: str, text: str | None = None) -> str:
+    """The output of a cluster's own tool; `remedy` is for when it is not installed."""
+    try:
+        result = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+    except FileNotFoundError:
+        raise InputError(f"'{command[0]}' is not on PATH. {remedy}") from None
+    if result.returncode:
+        raise InputError(f"{command[0]} refused: {result.stderr.strip()}")
+    return result.stdout.strip()
 
 
 def cache_folder() -> Path:

@@ -9,25 +9,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from studyrunner import machine, quick
+from studyrunner import capacity, quick
 from studyrunner.data.cache import prepare
 from studyrunner.data.description import TRAINING
 from studyrunner.data.formats import memory
 from studyrunner.data.guessing import guess
 from studyrunner.data.parts import IN_MEMORY
 from studyrunner.data.snapshots import Snapshots
-from studyrunner.errors import InputError, Key, size_text
+from studyrunner.errors import InputError, Key
 from studyrunner.models.spec import is_custom
-from studyrunner.search.space import Space, check_stated_batch
+from studyrunner.search.batch_limits import check_stated_batch
+from studyrunner.search.space import Space
 from studyrunner.settings.cluster import Cluster
 from studyrunner.settings.document import Document, find
 from studyrunner.settings.study import Study
 from studyrunner.training.recipes import RunSpec
 
 Settings = str | Path | Mapping[str, Any]
-_PROCESS = 400 << 20  # Python, PyTorch and Ray in one worker
 
 
 def _document(settings: Settings, bundle: str) -> Document:
@@ -40,7 +38,7 @@ def read_cluster(settings: Settings | None) -> Cluster:
     document = _document(settings or {}, "clusters")
     cluster = Cluster.from_document(document)
     with document.blamed():
-        _check_request(cluster)
+        capacity.check_request(cluster)
     return cluster
 
 
@@ -65,18 +63,6 @@ def default_folder(study: Study, *, shrunk: bool) -> Path:
     return Path("studies") / (name + "-quick" * shrunk)
 
 
-def run_memory(spec: RunSpec) -> int:
-    """An estimate in bytes, the mapped data aside."""
-    model, plan = spec.model, spec.model.architecture
-    values = int(np.prod(plan.shape))
-    if model.takes_series:
-        weights = 2 * values // plan.shape[1] * model.options["width"]
-        return int(_PROCESS + 4 * (8 * weights + 7 * spec.batch_size * values))
-    # Weights, gradients, moments and copies; the batch's encoder, and one part's decoder.
-    batch = plan.activations * (2 * spec.batch_size + 3 * min(model.part_size(), spec.batch_size))
-    return _PROCESS + 4 * (8 * plan.parameters(model.latent_dim) + batch)
-
-
 @dataclass(frozen=True)
 class Plan:
     space: Space
@@ -91,7 +77,7 @@ class Plan:
     def memory_per_run(self) -> int:
         count = len(self.snapshots.description.indices(TRAINING))
         sized = (replace(spec, batch_size=min(spec.batch_size, count)) for spec in self.largest)
-        return max(map(run_memory, sized))
+        return max(map(capacity.run_memory, sized))
 
 
 def _check_own_code(study: Study, folder: Path) -> None:
@@ -123,50 +109,3 @@ def make_plan(study: Study, document: Document, data: Any, *, shrink: bool) -> P
     space = Space(study, snapshots.description)
     space.planned()  # refuses a grid that cannot be listed
     return Plan(space, snapshots, shrunk)
-
-
-def fit_to_memory(plan: Plan, cluster: Cluster) -> Cluster:
-    """The cluster, with no more runs per node than its memory holds."""
-    slurm, needed = cluster.slurm, plan.memory_per_run
-    node = machine.memory() if cluster.kind == "local" else slurm and slurm.memory_per_node
-    if node and needed > node:
-        raise InputError(
-            f"one run needs about {size_text(needed)} of memory, and a node has {size_text(node)}. "
-            "Use a smaller network or batch size.",
-            ("network",),
-        )
-    cores = machine.cpus() if slurm is None else slurm.cpus_per_node
-    if node and not cluster.per_run.memory and needed * cores > node * cluster.per_run.cpus:
-        return cluster.model_copy(
-            update={"per_run": cluster.per_run.model_copy(update={"memory": needed})}
-        )
-    return cluster
-
-
-def _check_request(cluster: Cluster) -> None:
-    """Refuse at once what a known machine cannot give."""
-    wish, slurm, kube = cluster.per_run, cluster.slurm, cluster.kuberay
-    if cluster.kind == "local":
-        cpus, gpus, room = min(machine.cpus(), cluster.cpus or 10**6), None, machine.memory()
-        if wish.gpus:
-            import torch
-
-            gpus = torch.cuda.device_count()
-    elif slurm:
-        cpus, gpus, room = slurm.cpus_per_node, slurm.gpus_per_node, slurm.memory_per_node or 0
-    elif kube:
-        cpus, gpus, room = kube.cpus_per_worker, kube.gpus_per_worker, kube.memory_per_worker
-    else:
-        return
-    limits = {
-        "cpus": (wish.cpus, cpus),
-        "gpus": (wish.gpus, gpus),
-        "memory": (wish.memory, room or None),
-    }
-    for name, (asked, there) in limits.items():
-        if asked and there is not None and asked > there:
-            asked_text, there_text = (
-                size_text(n) if name == "memory" else f"{n:g}" for n in (asked, there)
-            )
-            problem = f"each run asks for {asked_text}, but a node has {there_text}. Ask for less."
-            raise InputError(problem, ("per_run", name))

@@ -10,7 +10,8 @@ from studyrunner.data.description import TRAINING, Description
 from studyrunner.data.formats.arrays import Array
 from studyrunner.data.origin import source_of
 from studyrunner.models.spec import SERIES_MODEL
-from studyrunner.search.space import TRAINING_KEYS, Point, Space, network_for
+from studyrunner.search.dimension import Point
+from studyrunner.search.space import TRAINING_KEYS, Space, network_for
 from studyrunner.settings.study import Study
 
 POINTS, SNAPSHOTS = 10, 1152

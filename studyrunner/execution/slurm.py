@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from studyrunner import files, machine
 from studyrunner.errors import InputError
@@ -20,18 +21,7 @@ from studyrunner.settings.cluster import Cluster
 
 JOB = "slurm-job.json"
 _JOIN_WAIT = 20  # seconds; nodes that take longer are still used once they are there
-
-
-def _call(*command: str, text: str | None = None) -> str:
-    try:
-        result = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
-    except FileNotFoundError:
-        raise InputError(
-            f"'{command[0]}' is not on PATH. Launch from a SLURM login node."
-        ) from None
-    if result.returncode:
-        raise InputError(f"{command[0]} refused: {result.stderr.strip()}")
-    return result.stdout.strip()
+_call = partial(machine.call, remedy="Launch from a SLURM login node.")
 
 
 def _quoted(value: object) -> str:

@@ -1,165 +1,67 @@
 """The same layers, evaluated in the ways that are fastest on a CPU.
 
-oneDNN is slow at spreading values onto a finer grid with few channels, which is what a transposed
-convolution does going forward and a strided one going backward. `_spread` does that by an ordinary
-convolution that computes a whole block of output pixels as channels. Parameters keep their names
-and shapes, so weights pass freely between this form and the plain one.
+Parameters keep their names and shapes, so weights pass freely between this form and the plain
+one.
 """
 
-from collections.abc import Sequence
-from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-_THIN = (1, 2, 3, 4, 6, 8)  # channels; a row of a block must hold a multiple of four floats
+from studyrunner.models import kernels
+
 _LAST = torch.channels_last
-_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-
-
-@cache
-def _block_taps(shape: torch.Size, block: int) -> Tensor:
-    """Where each entry of the block kernel lies in the 3×3 one, counted from 1; 0 for nowhere."""
-    places = torch.arange(1, shape.numel() + 1).view(shape)
-    tap = torch.arange(2 * block)[:, None] - 2 * torch.arange(block + 1) + 1  # (output, input)
-    tap = torch.where((tap >= 0) & (tap < 3), tap, 3)
-    taps = functional.pad(places, (0, 1, 0, 1))[:, :, tap[:, None, :, None], tap[None, :, None, :]]
-    return taps.permute(2, 3, 1, 4, 5, 0).flatten(0, 2).contiguous()
-
-
-def _spread(x: Tensor, weight: Tensor, bias: Tensor | None, size: Sequence[int]) -> Tensor:
-    """conv_transpose2d with stride 2 and padding 1, cropped to `size`."""
-    channels = weight.shape[1]
-    if channels not in _THIN:
-        extra = [wanted + 1 - 2 * n for wanted, n in zip(size, x.shape[2:], strict=True)]
-        return functional.conv_transpose2d(x, weight, bias, 2, 1, extra)
-    block = 2 if channels < 4 else 1  # input pixels along each side, for at least 16 channels
-    kernel = _kernel(weight, _block_taps(weight.shape, block))
-    bias = None if bias is None else torch.cat([bias] * (4 * block**2))
-    blocks = functional.conv2d(x, kernel, bias, block, block)
-    wide = blocks.permute(0, 2, 3, 1).contiguous().view(torch.complex128)  # four floats at a time
-    pixels = wide[:, 1:, 1:].unflatten(3, (2 * block, -1)).transpose(2, 3).contiguous()
-    pixels = pixels.view(x.dtype).flatten(1, 2).flatten(2).unflatten(2, (-1, channels))
-    cropped: Tensor = pixels[:, : size[0], : size[1]].contiguous()
-    return cropped.permute(0, 3, 1, 2)
-
-
-@cache
-def _pair_taps(shape: torch.Size) -> tuple[Tensor, Tensor]:
-    """Like `_block_taps`, for pairs of pixels; and the two places that each 3×3 entry has there."""
-    places = functional.pad(torch.arange(1, shape.numel() + 1).view(shape), (0, 1))
-    pair = torch.arange(2)
-    tap = 2 * torch.arange(3)[:, None] + pair - 1 - 2 * pair[:, None, None]  # (output, tap, input)
-    taps = places[..., torch.where((tap >= 0) & (tap < 3), tap, 3)].permute(3, 0, 2, 4, 5, 1)
-    twice = taps.flatten().argsort(stable=True)[-2 * shape.numel() :].view(*shape, 2)
-    return taps.flatten(4).flatten(0, 1).contiguous(), twice
-
-
-def _kernel(weight: Tensor, taps: Tensor) -> Tensor:
-    return functional.pad(weight.flatten(), (1, 0)).take(taps).permute(0, 3, 1, 2)
-
-
-def _regrouped(x: Tensor, channels: int) -> Tensor:
-    """The same rows of a channels-last tensor, cut into pixels of that many channels."""
-    return x.permute(0, 2, 3, 1).reshape(len(x), x.shape[2], -1, channels).permute(0, 3, 1, 2)
-
-
-def _in_pairs(fine: Tensor) -> bool:
-    """With one or two channels, oneDNN is twice as fast on pairs of pixels, at twice the work."""
-    return fine.shape[1] <= 2 and fine.shape[3] % 4 == 0
-
-
-def _gather(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """conv2d with stride 2 and padding 1."""
-    if not _in_pairs(x):
-        return functional.conv2d(x, weight, bias, 2, 1)
-    kernel = _kernel(weight, _pair_taps(weight.shape)[0])
-    bias = None if bias is None else torch.cat([bias] * 2)
-    pairs = functional.conv2d(_regrouped(x, 2 * x.shape[1]), kernel, bias, 2, 1)
-    return _regrouped(pairs, len(weight)).detach()
-
-
-def _weight_gradient(fine: Tensor, coarse: Tensor, weight: Tensor) -> Any:
-    if not _in_pairs(fine):
-        return _plain_weight_gradient(fine, coarse, weight)
-    taps, twice = _pair_taps(weight.shape)
-    fine, coarse = (_regrouped(x, 2 * x.shape[1]) for x in (fine, coarse))
-    gradient = _plain_weight_gradient(fine, coarse, _kernel(weight, taps))
-    return gradient.permute(0, 2, 3, 1).take(twice).sum(dim=-1)
-
-
-def _plain_weight_gradient(fine: Tensor, coarse: Tensor, weight: Tensor) -> Any:
-    return torch.ops.aten.convolution_backward(
-        coarse, fine, weight, None, (2, 2), (1, 1), (1, 1), False, (0, 0), 1, (False, True, False)
-    )[1]
-
-
-def _bias_gradient(gradient: Tensor) -> Tensor:
-    """Long rows first: several times as fast as oneDNN's sum, or PyTorch's over three axes."""
-    rows = gradient.permute(0, 2, 3, 1).flatten(0, 1).flatten(1)
-    return rows.sum(dim=0).view(-1, gradient.shape[1]).sum(dim=0)
-
-
-def _channels_last(x: Tensor) -> Tensor:
-    """Also for one channel, where PyTorch would call either layout contiguous."""
-    pixels = x.permute(0, 2, 3, 1).contiguous()
-    return pixels.flatten().view(pixels.shape).permute(0, 3, 1, 2)
 
 
 class _Down(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        x = _channels_last(x)
+        x = kernels.channels_last(x)
         context.save_for_backward(x, weight)
-        return _gather(x, weight, bias)
+        return kernels.gather(x, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         x, weight = context.saved_tensors
-        gradient, wanted = _channels_last(gradient), context.needs_input_grad[0]
-        passed = _spread(gradient, weight, None, x.shape[2:]) if wanted else None
-        return passed, _weight_gradient(x, gradient, weight), _bias_gradient(gradient)
+        gradient, wanted = kernels.channels_last(gradient), context.needs_input_grad[0]
+        passed = kernels.spread(gradient, weight, None, x.shape[2:]) if wanted else None
+        return passed, kernels.weight_gradient(x, gradient, weight), kernels.bias_gradient(gradient)
 
 
 class _Up(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, size: list[int]) -> Tensor:
-        x = _channels_last(x)
+        x = kernels.channels_last(x)
         context.save_for_backward(x, weight)
-        return _spread(x, weight, bias, size).detach()
+        return kernels.spread(x, weight, bias, size).detach()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         x, weight = context.saved_tensors
-        gradient = _channels_last(gradient)
-        passed = _gather(gradient, weight, None)
-        return passed, _weight_gradient(gradient, x, weight), _bias_gradient(gradient), None
-
-
-def _times_transposed(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Any:
-    """By oneDNN, which uses AVX-512 on every maker's CPU; MKL does so on Intel's only."""
-    return torch.ops.mkldnn._linear_pointwise(a, b, bias, "none", [], "")
-
-
-def product(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b, outside autograd, by whichever library is faster at it."""
-    large = _AVX512 and a.is_cpu and a.numel() * b.shape[1] > 2_000_000
-    return cast(Tensor, _times_transposed(a, b.T)) if large else a @ b
+        gradient = kernels.channels_last(gradient)
+        passed = kernels.gather(gradient, weight, None)
+        return (
+            passed,
+            kernels.weight_gradient(gradient, x, weight),
+            kernels.bias_gradient(gradient),
+            None,
+        )
 
 
 class _Dense(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Any:
         context.save_for_backward(x, weight)
-        return _times_transposed(x, weight, bias)
+        return kernels.times_transposed(x, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         x, weight = context.saved_tensors
-        passed = _times_transposed(gradient, weight.T) if context.needs_input_grad[0] else None
-        return passed, _times_transposed(gradient.T, x.contiguous().T), gradient.sum(dim=0)
+        passed = (
+            kernels.times_transposed(gradient, weight.T) if context.needs_input_grad[0] else None
+        )
+        return passed, kernels.times_transposed(gradient.T, x.contiguous().T), gradient.sum(dim=0)
 
 
 class _Elu(torch.autograd.Function):
@@ -210,7 +112,7 @@ _QUICK: dict[type, type] = {
     nn.ELU: QuickElu,
     nn.Unflatten: ToChannelsLast,
 }
-if _AVX512:
+if kernels.AVX512:
     _QUICK[nn.Linear] = QuickLinear
 
 

@@ -17,7 +17,8 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from studyrunner.files import PARTIAL
-from studyrunner.search.space import Dimension, Point, Space, identity
+from studyrunner.search.dimension import Dimension, Point, identity
+from studyrunner.search.space import Space
 from studyrunner.table import MAXIMISED
 
 _ERRORS = ("nmse", "mse", "prediction_error")  # compared by ratio, so sampled on a log scale

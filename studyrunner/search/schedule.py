@@ -9,9 +9,10 @@ import numpy as np
 
 from studyrunner.folder import StudyFolder
 from studyrunner.search import halving
+from studyrunner.search.dimension import Point, identity
 from studyrunner.search.run import Run
 from studyrunner.search.sampler import Sampler
-from studyrunner.search.space import Point, Space, identity
+from studyrunner.search.space import Space
 from studyrunner.table import Row, Table
 
 

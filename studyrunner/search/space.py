@@ -1,11 +1,7 @@
 """The points that a study may train: its settings with their defaults, for the data at hand."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -14,53 +10,14 @@ from studyrunner.data.series import common_length
 from studyrunner.errors import InputError, Key
 from studyrunner.models import architecture
 from studyrunner.models.spec import SERIES_MODEL, ModelSpec, is_custom
+from studyrunner.search import batch_limits
+from studyrunner.search.dimension import Dimension, Point, combine, identity
 from studyrunner.search.weights import DEFAULT_WEIGHTS
 from studyrunner.settings.choices import MAX_GRID, Range
 from studyrunner.settings.study import SERIES_DEFAULTS, Layers, ModelSettings, Study
 from studyrunner.training.recipes import RECIPES, RunSpec, batch_count, recipe_name
 
-Point = dict[str, Any]  # `model`, and a value for each of that model's settings
 TRAINING_KEYS = ("epochs", "batch_size", "learning_rate")
-
-
-def identity(point: Point) -> str:
-    stated = {name: value for name, value in point.items() if (name, value) != ("warmup_epochs", 0)}
-    return json.dumps(stated, sort_keys=True)
-
-
-@dataclass(frozen=True)
-class Dimension:
-    label: str  # its name for Optuna: `latent_dim`, or `uae.weight` for a model's own
-    key: Key  # in the study file
-    values: Sequence[Any] | None  # None for a range of real numbers
-    range: Range[Any] | None = None
-
-    @classmethod
-    def of(cls, choice: Any, label: str, key: Key) -> "Dimension":
-        if not isinstance(choice, Range):
-            return cls(
-                label, key, tuple(dict.fromkeys(choice if isinstance(choice, list) else [choice]))
-            )
-        if choice.count or choice.low == choice.high:
-            shares = np.linspace(0, 1, choice.count or 1).tolist()
-            return cls(label, key, tuple(dict.fromkeys(map(choice.at, shares))))
-        whole = isinstance(choice.low, int)
-        return cls(label, key, range(choice.low, choice.high + 1) if whole else None, choice)
-
-    @property
-    def searched(self) -> bool:
-        return self.values is None or len(self.values) > 1
-
-    @property
-    def bounds(self) -> tuple[Any, Any]:
-        if self.range:
-            return self.range.low, self.range.high
-        assert self.values
-        return min(self.values), max(self.values)
-
-    def __contains__(self, value: Any) -> bool:
-        low, high = self.bounds
-        return bool(low <= value <= high if self.values is None else value in self.values)
 
 
 def network_for(study: Study, shape: tuple[int, ...], *, grid: bool) -> architecture.Architecture:
@@ -74,62 +31,6 @@ def network_for(study: Study, shape: tuple[int, ...], *, grid: bool) -> architec
         problem = "convolutions need a grid, and the data has points. Use 'auto' or dense layers."
         raise InputError(problem, ("network",))
     return plan
-
-
-def _combine(model: str, dimensions: dict[str, Dimension]) -> Iterator[Point]:
-    for dimension in dimensions.values():
-        if dimension.values is None:
-            raise InputError(
-                "a grid or a starting point needs listed values. Give a list, or add 'count' "
-                "to the range.",
-                dimension.key,
-            )
-    size = math.prod(len(dimension.values or ()) for dimension in dimensions.values())
-    if size > MAX_GRID:
-        problem = f"{model} has {size:,} listed points; the limit is {MAX_GRID:,}. Use a sampler."
-        raise InputError(problem, ("search",))
-    for values in product(*(dimension.values or () for dimension in dimensions.values())):
-        yield {"model": model, **dict(zip(dimensions, values, strict=True))}
-
-
-def _objection(point: Point, snapshots: float) -> str | None:
-    """Why a point's penalty is meaningless on its batches, if it is."""
-    batch, model, size = min(point["batch_size"], snapshots), point["model"], point["latent_dim"]
-    needed = {"uae": size + 1, "oae": size}.get(model, 1)
-    if batch >= needed:
-        return None
-    limit = "the training set has" if batch < point["batch_size"] else "the batch size is"
-    return f"{model} with latent_dim {size} needs batches of {needed}, and {limit} {batch}"
-
-
-def _extreme(model: str, sizes: Dimension, batches: Dimension, end: int) -> Point:
-    """The point whose batch is the most (0) or the least (1) ample."""
-    return {"model": model, "latent_dim": sizes.bounds[end], "batch_size": batches.bounds[1 - end]}
-
-
-def _refuse_if_all_object(study: Study, points: list[Point], snapshots: float) -> None:
-    if all(_objection(point, snapshots) for point in points):
-        raise InputError(
-            f"no point can be trained: {_objection(points[0], snapshots)}. Raise the batch size "
-            "or lower latent_dim.",
-            ("training", "batch_size") if study.training.batch_size else ("search", "latent_dim"),
-        )
-
-
-def check_stated_batch(study: Study) -> None:
-    """What can be refused before the data is read, which may take long."""
-    search, batch = study.search, study.training.batch_size
-    stated = [(model, search.latent_dim, batch) for model in search.model]
-    stated += [
-        (s.model, s.latent_dim or search.latent_dim, s.batch_size or batch)
-        for s in search.start or ()
-    ]
-    if batch:
-        points = [
-            _extreme(model, Dimension.of(sizes, "", ()), Dimension.of(batches, "", ()), 0)
-            for model, sizes, batches in stated
-        ]
-        _refuse_if_all_object(study, points, math.inf)
 
 
 class Space:
@@ -194,30 +95,30 @@ class Space:
             for name in type(start).model_fields.keys() - {"model"}:
                 if (choice := getattr(start, name)) is not None:
                     dimensions[name] = Dimension.of(choice, name, (*key, name))
-            points = _combine(start.model, dimensions)
+            points = combine(start.model, dimensions)
             yield from points if start.batch_size else map(self.fitted, points)
 
     def _check_batches(self, starts: list[Point]) -> list[str]:
         """Why some points are skipped; an error if all are."""
         easiest, hardest = (
             [
-                self.fitted(_extreme(model, own["latent_dim"], own["batch_size"], end))
+                self.fitted(batch_limits.extreme(model, own["latent_dim"], own["batch_size"], end))
                 for model, own in self.models.items()
             ]
             for end in (0, 1)
         )
-        _refuse_if_all_object(self.study, easiest + starts, self._snapshots)
+        batch_limits.refuse_if_all_object(self.study, easiest + starts, self._snapshots)
         reasons = {p["model"]: why for p in hardest + starts if (why := self.objection(p))}
         return list(reasons.values())
 
     def objection(self, point: Point) -> str | None:
-        return _objection(point, self._snapshots)
+        return batch_limits.objection(point, self._snapshots)
 
     def listed(self) -> list[Point] | None:
         """Every point that can be trained, models taking turns; None if there are too many."""
         try:
             grids = [
-                list(map(self.fitted, _combine(model, own))) for model, own in self.models.items()
+                list(map(self.fitted, combine(model, own))) for model, own in self.models.items()
             ]
             if (size := sum(map(len, grids))) > MAX_GRID:
                 problem = f"the grid has {size:,} points; the limit is {MAX_GRID:,}. Use a sampler."

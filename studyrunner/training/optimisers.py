@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 from torch.optim.adamax import adamax
 
-from studyrunner.models.cpu import product
+from studyrunner.models.kernels import product
 
 
 class Adam:

@@ -120,14 +120,8 @@ def test_no_slot_idles_beside_a_long_run(tmp_path):
 
 def test_signals_and_kills_lose_nothing_and_leave_nothing(tmp_path):
     study, out = write_study(tmp_path, SLOW | {"seeds": 2}, {"epochs": 110}), tmp_path / "out"
-    arguments = (
-        "launch",
-        study,
-        "--out",
-        out,
-        "--cluster",
-        write_cluster(tmp_path, checkpoint_every="1s"),
-    )
+    cluster = write_cluster(tmp_path, checkpoint_every="1s")
+    arguments = ("launch", study, "--out", out, "--cluster", cluster)
     shared_memory, reached = set(os.listdir("/dev/shm")), 0
     for how in (signal.SIGINT, signal.SIGTERM, "launcher", "driver"):
         began = progress(out).get("updated", 0)

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 
 import studyrunner
 from studyrunner import InputError, planning
-from studyrunner.execution import remote
+from studyrunner.execution import kuberay
 from tests.execution.namespace import isolated, sh
 from tests.support import cli, progress, run_here, started, wait_for, write_cluster, write_study
 
@@ -66,14 +66,8 @@ def test_a_study_on_two_nodes_meets_its_time_limit_requeues_and_finishes(tmp_pat
         "partition": "short",
         "setup": [f"echo ran >> {tmp_path}/setup"],
     }
-    arguments = (
-        "launch",
-        study,
-        "--out",
-        out,
-        "--cluster",
-        write_cluster(tmp_path, kind="slurm", slurm=slurm),
-    )
+    cluster = write_cluster(tmp_path, kind="slurm", slurm=slurm)
+    arguments = ("launch", study, "--out", out, "--cluster", cluster)
     with started(*arguments, start_new_session=True, cwd=tmp_path) as login:
         assert "Submitted SLURM job" in login.stdout.read()
         os.killpg(login.pid, signal.SIGHUP)  # the SSH session drops
@@ -126,6 +120,6 @@ def test_the_kuberay_manifest_carries_a_study_that_loads(tmp_path):
     )
     assert planning.read_cluster(tmp_path / "cluster.yaml").address == "auto"
     assert job["spec"]["entrypoint"].endswith("--out '/data/my study'")
-    assert job["spec"]["rayClusterSpec"]["rayVersion"] == remote.RAY_VERSION == ray.__version__
+    assert job["spec"]["rayClusterSpec"]["rayVersion"] == kuberay.RAY_VERSION == ray.__version__
     outside = cli("launch", "ditching_m10", "--cluster", "kuberay", "--dry-run")
     assert (outside.returncode, "only has the volume at /data" in outside.stderr) == (2, True)
