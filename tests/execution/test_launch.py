@@ -118,6 +118,7 @@ def test_no_slot_idles_beside_a_long_run(tmp_path):
     assert short[-1].ended < long.ended
 
 
+@pytest.mark.slow
 def test_signals_and_kills_lose_nothing_and_leave_nothing(tmp_path):
     study, out = write_study(tmp_path, SLOW | {"seeds": 2}, {"epochs": 110}), tmp_path / "out"
     cluster = write_cluster(tmp_path, checkpoint_every="1s")
@@ -152,6 +153,7 @@ def test_signals_and_kills_lose_nothing_and_leave_nothing(tmp_path):
     assert studyrunner.load_runs(out).nmse.tolist() == undisturbed.nmse.tolist()
 
 
+@pytest.mark.slow
 def test_stopping_one_study_leaves_another_alone(tmp_path):
     study, cluster = (
         write_study(tmp_path, SLOW, {"epochs": 80}),
