@@ -1,6 +1,7 @@
 """The manual's examples work."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -25,14 +26,22 @@ def test_settings_are_valid(text):
     assert planning.read_cluster(values) if "kind" in values else planning.read_study(values, ())
 
 
+@pytest.mark.parametrize(
+    "line", re.findall(r"\| `(\w+\.yaml .*)` \|", (ROOT / "docs/findings.md").read_text())
+)
+def test_the_findings_commands_are_valid(line):
+    name, *options = shlex.split(line)
+    assert set(options[::2]) == {"--set"}
+    assert planning.read_study(name, options[1::2])[0].search.seeds == 3
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
             assert (page.parent / target).exists(), (page, target)
             if anchor:
-                assert (
-                    f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
-                )
+                text = re.sub(r"[()]", "", (page.parent / target).read_text().lower())
+                assert f"# {anchor.replace('-', ' ')}\n" in text
 
 
 def test_the_python_examples_run(tmp_path):
