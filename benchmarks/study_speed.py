@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from benchmarks.handwritten import WEIGHTS
 from benchmarks.measure import STUDYRUNNER, scratch, timed
 from studyrunner import load_runs
 from studyrunner.data import builtin
@@ -25,7 +26,7 @@ def write_study(home: Path, given: argparse.Namespace) -> None:
     with h5py.File(home / "data.h5", "w") as file:
         file["load"] = values.squeeze()
     axes = ["sample", *["component"] * (values.shape[1] > 1), "x", "y"]
-    models = {"uae": {"weight": 1}, "oae": {"weight": 1e-2}, "beta_vae": {"weight": 1e-3}}
+    models = {model: {"weight": weight} for model, weight in WEIGHTS.items()}
     study = {
         "data": {"path": "data.h5", "fields": "load", "axes": axes},
         "network": given.network,
