@@ -27,11 +27,6 @@ from studyrunner.models.spec import SERIES_MODEL
 from studyrunner.training.latents import ACTIVE
 
 _WEIGHTS, _MATRIX, _SIMULATIONS, _STEPS = 4, 30, 8, 1500
-_ALIGNED = (
-    " With the built-in layers, the fast recipe ends by turning the UAE's and OAE's latent axes so "
-    "that few carry most, and by scaling the UAE's latents by their effect on the output. That "
-    "changes neither error nor correlation on the training data, but it does lower the counts."
-)
 Details = dict[str, Any]
 Curves = dict[str, list[tuple[Any, Details]]]  # per model: a point, and its median run's details
 
@@ -214,9 +209,7 @@ def figures(results: Results) -> Iterator[Figure]:
         "Latents",
         "How many latents vary, and how independently",
         "One line per weight (up to four per model), from its median seed. A sharp drop in "
-        "deviation shows a model that sets latents aside. det R falls by chance alone as k grows."
-        + _ALIGNED
-        * (results.settings["training"]["recipe"] == "fast"),
+        "deviation shows a model that sets latents aside. det R falls by chance alone as k grows.",
         choice,
         {key: _by_rank(curves, rows) for key, curves in groups.items()},
     )

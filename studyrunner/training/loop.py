@@ -9,7 +9,6 @@ from torch import Tensor
 from studyrunner.models.build import build
 from studyrunner.models.hierarchical import Hierarchical
 from studyrunner.models.network import Autoencoder
-from studyrunner.training.alignment import align
 from studyrunner.training.batches import Batches
 from studyrunner.training.capture import CapturedStep, Step
 from studyrunner.training.evaluation import Evaluator
@@ -138,8 +137,7 @@ class Trainer:
                 f"{done}; lower the learning rate or the weight"
             )
         if self.spec.prune_from_epoch and done >= self.spec.prune_from_epoch:
-            aligned = self._align() if done == self.spec.prune_from_epoch else None
-            deviation = (means[2:].sqrt() if aligned is None else aligned).to(self._device)
+            deviation = means[2:].sqrt().to(self._device)
             self._objective.alive *= deviation >= self.spec.prune_threshold * deviation.max()
             self._hold_pruned()
         if done % -(-self.spec.epochs // _VALIDATIONS) == 0 or done == self.spec.epochs:
@@ -148,15 +146,6 @@ class Trainer:
                 raise DivergedError(f"the validation error was {nmse} after the last epoch")
             if self._recipe.undoes_overfitting and done > self.spec.settled_epoch:
                 self._undo_overfitting(done)
-        if done == self.spec.epochs:
-            self._align()
-
-    def _align(self) -> Tensor | None:
-        model = self.spec.model
-        if not self._recipe.aligns or model.factory or model.model not in ("uae", "oae"):
-            return None
-        assert isinstance(self.network, Autoencoder)
-        return align(self.network, self._batches, self._part, rescale=model.model == "uae")
 
     @torch.no_grad()
     def _undo_overfitting(self, done: int) -> None:

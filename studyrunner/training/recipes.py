@@ -17,7 +17,6 @@ class Recipe:
     first: float = 1.0  # the first and last learning rates, relative to the peak
     last: float = 1.0
     undoes_overfitting: bool = False
-    aligns: bool = False
     most_epochs: int = 100
     statistics_until: float = 1.0  # the share of training after which batch norm is frozen
 
@@ -43,14 +42,39 @@ def _ease(start: float, end: float, share: float) -> float:
 
 RECIPES = {
     "fast": Recipe(
-        "soap", 1e-2, 64, None, 1000, 0.1, 0.04, 0.01, undoes_overfitting=True, aligns=True
+        optimiser="soap",
+        learning_rate=1e-2,
+        batch_size=64,
+        epochs=None,
+        steps=1000,
+        rise=0.1,
+        first=0.04,
+        last=0.01,
+        undoes_overfitting=True,
     ),
-    "paper": Recipe("adam", 1e-3, 128, 500),
-    "paper_periodic": Recipe("adam", 2e-4, 256, 1000, rise=0.2, first=0.5, last=0.025),
+    "paper": Recipe(optimiser="adam", learning_rate=1e-3, batch_size=128, epochs=500),
+    "paper_periodic": Recipe(
+        optimiser="adam",
+        learning_rate=2e-4,
+        batch_size=256,
+        epochs=1000,
+        rise=0.2,
+        first=0.5,
+        last=0.025,
+    ),
     "fast_series": Recipe(
-        "wide_soap", 2e-3, 8, None, 1500, 0.1, 0.04, 0.01, most_epochs=1000, statistics_until=0.3
+        optimiser="wide_soap",
+        learning_rate=2e-3,
+        batch_size=8,
+        epochs=None,
+        steps=1500,
+        rise=0.1,
+        first=0.04,
+        last=0.01,
+        most_epochs=1000,
+        statistics_until=0.3,
     ),
-    "paper_series": Recipe("adamax", 1e-3, 8, 1000),
+    "paper_series": Recipe(optimiser="adamax", learning_rate=1e-3, batch_size=8, epochs=1000),
 }
 
 
