@@ -4,9 +4,9 @@ import torch
 
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.planning import Plan
+from studyrunner.training.device_data import DeviceData
 from studyrunner.training.probe import probe
 from studyrunner.training.process import tune_process
-from studyrunner.training.run import DeviceData
 
 _SCORING = 0.2  # epochs that one pass of the decoder over the training set would take
 

@@ -1,16 +1,12 @@
 """The study folder: the one source of truth, laid out as docs/study-folder.md describes."""
 
-import fcntl
 import math
-import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from studyrunner import files
+from studyrunner import files, locks
 from studyrunner.data.description import VALIDATION, Description
 from studyrunner.errors import InputError
 
@@ -119,35 +115,10 @@ class StudyFolder:
         if row["status"] != "failed":
             self.checkpoint(row["run_id"]).unlink(missing_ok=True)
 
-    @contextmanager
-    def lock(self, patience: float = 3) -> Iterator[int]:
-        """One launch at a time. The lock lasts while any process holds the yielded descriptor."""
-        descriptor = os.open(self.path / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            deadline = time.monotonic() + patience
-            while not _try_lock(descriptor, fcntl.LOCK_EX):
-                if time.monotonic() > deadline:
-                    raise InputError(
-                        f"another launch is running in {self.path}. Follow it with "
-                        "`studyrunner status`, or give another --out."
-                    )
-                time.sleep(0.05)
-            yield descriptor
-        finally:
-            os.close(descriptor)
+    def lock(self, patience: float = 3) -> AbstractContextManager[int]:
+        """One launch at a time."""
+        return locks.launch_lock(self.path, patience)
 
     @property
     def in_use(self) -> bool:
-        try:
-            with (self.path / ".lock").open("rb") as file:
-                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
-        except FileNotFoundError:
-            return False
-
-
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        return locks.is_launched(self.path)

@@ -39,7 +39,7 @@ def report(*studies: str | Path, to: str | Path | None = None) -> Path:
 def _score_test(results: Results, snapshots: Snapshots) -> None:
     if not (results.recommended and len(results.about.indices(TEST))) or results.test_scores:
         return
-    from studyrunner.training.run import held_out_scores
+    from studyrunner.training.scoring import held_out_scores
 
     scores = held_out_scores(results.folder.run(results.recommended), snapshots, TEST)
     files.write_json(results.folder.path / TEST_SCORES, {results.recommended: scores})

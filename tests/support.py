@@ -23,7 +23,8 @@ from studyrunner.reporting import conclude
 from studyrunner.search.schedule import Schedule
 from studyrunner.settings.data import Data
 from studyrunner.settings.document import dump
-from studyrunner.training.run import DeviceData, Training
+from studyrunner.training.device_data import DeviceData
+from studyrunner.training.run import Training
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "studyrunner"]

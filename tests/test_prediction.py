@@ -10,7 +10,8 @@ import studyrunner
 from studyrunner import InputError
 from studyrunner.analysis import answer
 from studyrunner.data.description import TRAINING, VALIDATION
-from studyrunner.training.run import DeviceData, Training
+from studyrunner.training.device_data import DeviceData
+from studyrunner.training.run import Training
 from tests.support import cli, opened, run_here, save_h5, write_study
 
 X, RATES = np.linspace(0, 1, 24), np.linspace(1, 3, 12)

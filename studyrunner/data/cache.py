@@ -10,10 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
-from studyrunner import machine
+from studyrunner import locks, machine
 from studyrunner.data import builtin, formats, split
 from studyrunner.data.description import ROLES, TEST, TRAINING, UNUSED, VALIDATION, Description
 from studyrunner.data.formats.arrays import Array
@@ -34,7 +33,7 @@ def prepare(data: Data, arrays: Mapping[str, Array] | None = None) -> Snapshots:
     try:
         folder = machine.cache_folder() / _key(data, arrays)
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
+        with locks.exclusive(folder.with_suffix(".lock")):
             if Snapshots.exist(folder):
                 folder.touch()
             else:
@@ -55,7 +54,7 @@ def _drop_unused(cache: Path) -> None:
     """Only folders that this module made: the cache may lie among a user's own files."""
     for values in cache.glob(f"{'[0-9a-f]' * _KEY_LENGTH}/{VALUES}"):
         folder = values.parent
-        with contextlib.suppress(OSError), FileLock(folder.with_suffix(".lock"), timeout=0):
+        with contextlib.suppress(OSError), locks.exclusive(folder.with_suffix(".lock"), wait=False):
             if time.time() - folder.stat().st_mtime > _KEPT_DAYS * 86400:
                 shutil.rmtree(folder)
 

@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
-from studyrunner import machine
+from studyrunner import locks, machine
 from studyrunner.data.description import TRAINING, UNUSED, Description
 from studyrunner.data.snapshots import Samples, Snapshots
 from studyrunner.files import PARTIAL
@@ -46,7 +45,7 @@ def as_series(snapshots: Snapshots) -> Samples:
     about, path = snapshots.description, snapshots.folder / "series.f32"
     length, roles = common_length(about), series_roles(about)
     shape = (len(roles), about.shape[0], length, *about.shape[1:])
-    with FileLock(path.with_suffix(".lock")):
+    with locks.exclusive(path.with_suffix(".lock")):
         if not path.exists():
             machine.check_disk(
                 path.parent, 4 * np.prod(shape, dtype=float), "the series", machine.MOVE_CACHE

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from filelock import FileLock
 
-from studyrunner import files, machine
+from studyrunner import files, locks, machine
 from studyrunner.data.snapshots import FILES, Snapshots
 from studyrunner.folder import StudyFolder
 
@@ -34,7 +33,7 @@ class Depot:
         """False if it would pass the bound; the run's earlier checkpoint then stays."""
         path = self._folder.checkpoint(run_id)
         path.parent.mkdir(exist_ok=True)
-        with FileLock(path.with_name(".lock")):
+        with locks.exclusive(path.with_name(".lock")):
             others = [other for other in path.parent.glob("p*") if other != path]
             if len(content) + sum(map(_size, others)) > self._budget:
                 return False
@@ -92,7 +91,7 @@ def local_data(depot: Depot, original: Path) -> Snapshots:
         return Snapshots.open(original)
     folder = machine.cache_folder() / original.name
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with FileLock(folder.with_suffix(".lock")):
+    with locks.exclusive(folder.with_suffix(".lock")):
         if not Snapshots.exist(folder):
             shutil.rmtree(folder)
             folder.mkdir(mode=0o700)

@@ -71,7 +71,7 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
             return "out of time"
         dashboard, shared = _connect(cluster, stack)
         schedule = ledger.result()
-        from studyrunner.execution import resources
+        from studyrunner.execution import cards, resources
         from studyrunner.execution.depot import Depot, RemoteDepot
         from studyrunner.execution.tuning import Tuning
         from studyrunner.execution.worker import Order
@@ -81,7 +81,8 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
         depot: Any = (Depot if shared else RemoteDepot)(folder.path, data, cluster.checkpoint_disk)
         space = schedule.space
         largest = [space.run_spec(point, 0) for point in space.largest()[-len(space.models) :]]
-        request = resources.per_run(cluster, largest, depot, data, progress.note)
+        request = resources.per_run(cluster)
+        request = cards.with_card(request, cluster, largest, depot, data, progress.note)
         token = Path(os.environ[environment.HOME]) / "token"
         progress.values |= {
             "dashboard": dashboard and f"http://{dashboard}",

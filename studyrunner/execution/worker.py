@@ -18,7 +18,8 @@ from studyrunner.files import FULL_DISK
 
 if TYPE_CHECKING:
     from studyrunner.search.run import Run
-    from studyrunner.training.run import DeviceData, Training
+    from studyrunner.training.device_data import DeviceData
+    from studyrunner.training.run import Training
 
 _FIRST_SLICE, _SLICE = 1.0, 2.0  # seconds of training between reports to the driver
 
@@ -101,8 +102,9 @@ class Worker(tune.Trainable):
         gc.disable()  # it would take a quarter of the time that the imports do
         import torch
 
+        from studyrunner.training.device_data import DeviceData
         from studyrunner.training.process import claim_card, tune_process
-        from studyrunner.training.run import DeviceData, Training
+        from studyrunner.training.run import Training
 
         gc.enable()
         order, share = self._order, self._order.resources.get("GPU", 0)

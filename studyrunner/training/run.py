@@ -2,44 +2,17 @@
 
 import json
 import time
-from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
-from numpy.typing import NDArray
 
 from studyrunner import files
-from studyrunner.data.description import VALIDATION
-from studyrunner.data.prediction_error import prediction_errors
-from studyrunner.data.series import as_series
-from studyrunner.data.snapshots import Snapshots
-from studyrunner.folder import DETAILS, LATENTS, WEIGHTS
-from studyrunner.models.network import Network
-from studyrunner.models.prediction import predicted_latents
-from studyrunner.models.spec import ModelSpec
-from studyrunner.models.trained import Model, decode_steps, weights_file
-from studyrunner.training.batches import Batches
-from studyrunner.training.evaluation import Evaluator
+from studyrunner.folder import DETAILS
+from studyrunner.training.device_data import DeviceData
 from studyrunner.training.loop import CURVE, DivergedError, Trainer
 from studyrunner.training.recipes import RunSpec
-
-Outcome = tuple[dict[str, Any], dict[str, bytes]]  # columns, and files by name
-
-
-class DeviceData:
-    """A data set on a device, for all the runs of one process."""
-
-    def __init__(self, snapshots: Snapshots, device: torch.device) -> None:
-        self.snapshots, self.device = snapshots, device
-        self._batches: dict[bool, Batches] = {}
-
-    def batches(self, spec: ModelSpec) -> Batches:
-        series = spec.takes_series
-        if series not in self._batches:
-            samples = as_series(self.snapshots) if series else self.snapshots.samples
-            self._batches[series] = Batches(samples, self.device)
-        return self._batches[series]
+from studyrunner.training.scoring import Outcome, score
 
 
 class Training:
@@ -100,47 +73,16 @@ class Training:
         return row, contents
 
     def _evaluate(self, details: dict[str, Any], *, rough: bool = False) -> Outcome:
-        about, model, network = self._snapshots.description, self._spec.model, self.trainer.network
-        found = self.trainer.evaluator.evaluate(
-            about, variational=model.model == "beta_vae", rough=rough
+        trainer = self.trainer
+        row, contents = score(
+            trainer.network,
+            trainer.evaluator,
+            self._spec.model,
+            self._snapshots,
+            details,
+            rough=rough,
         )
-        row: dict[str, Any] = {"status": "finished", "reason": None} | found.metrics
-        row["kept_epoch"] = self.trainer.kept_epoch
-        if refusal := self.trainer.capture_refusal:
-            row["reason"] = f"trained with the eager step, as {refusal}"
-        if found.collapsed:
-            row |= {"status": "collapsed", "reason": "its reconstructions hardly vary"}
-        if about.parameter_names:
-            errors = _prediction_errors(self._snapshots, VALIDATION, network, model, found.series)
-            row["prediction_error"], details["prediction_errors"] = errors
-        details |= found.statistics
-        return row, {
-            WEIGHTS: weights_file(network, model),
-            LATENTS: files.pack({"z": found.series}),
-        }
-
-
-def _prediction_errors(
-    snapshots: Snapshots, role: int, network: Network, spec: ModelSpec, latents: NDArray[Any]
-) -> tuple[float, NDArray[Any]]:
-    about = snapshots.description
-    return prediction_errors(
-        snapshots,
-        role,
-        lambda at: decode_steps(network, spec, predicted_latents(spec, about, latents, at)),
-    )
-
-
-def held_out_scores(run: Path, snapshots: Snapshots, role: int) -> dict[str, float]:
-    """A saved run's errors on one split."""
-    about, model = snapshots.description, Model(run, snapshots.description)
-    batches = DeviceData(snapshots, torch.device("cpu")).batches(model.spec)
-    scores = (
-        Evaluator(model.network, batches, model.spec.part_size())
-        .errors(batches.samples.indices(role))
-        .metrics(about)
-    )
-    if about.parameter_names:
-        errors = _prediction_errors(snapshots, role, model.network, model.spec, model.latents)
-        scores["prediction_error"] = errors[0]
-    return scores
+        row["kept_epoch"] = trainer.kept_epoch
+        if trainer.capture_refusal and not row["reason"]:
+            row["reason"] = f"trained with the eager step, as {trainer.capture_refusal}"
+        return row, contents

@@ -1,0 +1,69 @@
+"""From a trained network to its columns and its files."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from studyrunner import files
+from studyrunner.data.description import VALIDATION
+from studyrunner.data.prediction_error import prediction_errors
+from studyrunner.data.snapshots import Snapshots
+from studyrunner.folder import LATENTS, WEIGHTS
+from studyrunner.models.network import Network
+from studyrunner.models.prediction import predicted_latents
+from studyrunner.models.spec import ModelSpec
+from studyrunner.models.trained import Model, decode_steps, weights_file
+from studyrunner.training.device_data import DeviceData
+from studyrunner.training.evaluation import Evaluator
+
+Outcome = tuple[dict[str, Any], dict[str, bytes]]  # columns, and files by name
+
+
+def score(
+    network: Network,
+    evaluator: Evaluator,
+    spec: ModelSpec,
+    snapshots: Snapshots,
+    details: dict[str, Any],
+    *,
+    rough: bool = False,
+) -> Outcome:
+    """Scores on validation data. The arrays behind them are added to `details`."""
+    about = snapshots.description
+    found = evaluator.evaluate(about, variational=spec.model == "beta_vae", rough=rough)
+    row: dict[str, Any] = {"status": "finished", "reason": None} | found.metrics
+    if found.collapsed:
+        row |= {"status": "collapsed", "reason": "its reconstructions hardly vary"}
+    if about.parameter_names:
+        errors = _prediction_errors(snapshots, VALIDATION, network, spec, found.series)
+        row["prediction_error"], details["prediction_errors"] = errors
+    details |= found.statistics
+    return row, {WEIGHTS: weights_file(network, spec), LATENTS: files.pack({"z": found.series})}
+
+
+def _prediction_errors(
+    snapshots: Snapshots, role: int, network: Network, spec: ModelSpec, latents: NDArray[Any]
+) -> tuple[float, NDArray[Any]]:
+    about = snapshots.description
+    return prediction_errors(
+        snapshots,
+        role,
+        lambda at: decode_steps(network, spec, predicted_latents(spec, about, latents, at)),
+    )
+
+
+def held_out_scores(run: Path, snapshots: Snapshots, role: int) -> dict[str, float]:
+    """A saved run's errors on one split."""
+    about, model = snapshots.description, Model(run, snapshots.description)
+    batches = DeviceData(snapshots, torch.device("cpu")).batches(model.spec)
+    scores = (
+        Evaluator(model.network, batches, model.spec.part_size())
+        .errors(batches.samples.indices(role))
+        .metrics(about)
+    )
+    if about.parameter_names:
+        errors = _prediction_errors(snapshots, role, model.network, model.spec, model.latents)
+        scores["prediction_error"] = errors[0]
+    return scores
