@@ -153,6 +153,16 @@ def node(
 
 
 @app.command()
+def check(
+    cluster: Annotated[str | None, Option(metavar="NAME|FILE", help="Default: local.")] = None,
+) -> None:
+    """Try this machine or a cluster in under a minute, and say what would go wrong."""
+    from studyrunner.checking import check
+
+    raise typer.Exit(check(cluster))
+
+
+@app.command()
 def schema(kind: Literal["study", "cluster"]) -> None:
     """Print the JSON Schema of study or cluster files, for editors."""
     import json
