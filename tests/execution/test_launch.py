@@ -14,6 +14,7 @@ import torch
 
 import studyrunner
 from studyrunner import InputError
+from studyrunner.folder import FORMAT_VERSION
 from tests.support import (
     alive,
     cli,
@@ -234,7 +235,8 @@ def test_a_folder_that_is_no_study_is_left_alone(tmp_path):
 def test_a_newer_format_is_refused(launched, tmp_path):
     out = shutil.copytree(launched[0], tmp_path / "copy")
     text = (out / "study.json").read_text()
-    (out / "study.json").write_text(text.replace('"format_version": 1', '"format_version": 2'))
+    now, newer = (f'"format_version": {n}' for n in (FORMAT_VERSION, FORMAT_VERSION + 1))
+    (out / "study.json").write_text(text.replace(now, newer))
     with pytest.raises(InputError, match="Upgrade studyrunner"):
         studyrunner.load_runs(out)
 
