@@ -8,11 +8,12 @@ import pandas as pd
 
 from studyrunner.analysis import ranking
 from studyrunner.errors import InputError, suggest
-from studyrunner.folder import BASELINES, TEST_SCORES, StudyFolder
+from studyrunner.folder import BASELINES, TEST_ERRORS, TEST_SCORES, StudyFolder
 from studyrunner.table import Table
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
+    from numpy.typing import NDArray
 
     from studyrunner.analysis.figures.canvas import Figure
 
@@ -85,6 +86,12 @@ class Results:
     def test_scores(self) -> dict[str, float]:
         """The recommended run's scores on the test split, once the study has ended."""
         return dict(self.folder.optional(TEST_SCORES).get(self.recommended or "", {}))
+
+    @property
+    def test_errors(self) -> "dict[str, NDArray[Any]]":
+        """The errors behind `test_scores`, for each sample; empty if the folder lacks them."""
+        stored = self.folder.optional_arrays(TEST_ERRORS)
+        return stored if str(stored.get("run_id")) == self.recommended else {}
 
     @property
     def answer(self) -> list[str]:

@@ -10,6 +10,6 @@ search:
   latent_dim: 8
   start:
     - {model: lsh_vae, groups: 1}
-    - {model: lsh_vae, resamples: 0, epochs: 750}  # as many steps as the others
+    - {model: lsh_vae, resamples: 0}
     - {model: lsh_vae, amplitude: 0}
     - {model: lsh_vae, offset: 0}

@@ -3,6 +3,7 @@
 import difflib
 import importlib
 from collections.abc import Iterable
+from pathlib import Path
 from types import ModuleType
 
 Key = tuple[str | int, ...]
@@ -14,6 +15,18 @@ class InputError(ValueError):
     def __init__(self, message: str, key: Key = ()) -> None:
         super().__init__(message)
         self.key = key
+
+
+class DamagedFileError(InputError):
+    """A file that the product wrote is missing, cut short or otherwise unreadable."""
+
+    def __init__(self, path: Path, remedy: str = "Restore it from a copy.") -> None:
+        super().__init__(f"{path} is {'damaged' if path.exists() else 'missing'}. {remedy}")
+        self.path = path
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        """Between processes it travels as its message."""
+        return InputError, (str(self),)
 
 
 class StudyError(RuntimeError):

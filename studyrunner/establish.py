@@ -11,12 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner import files, machine
+from studyrunner import files, format_1, machine
 from studyrunner.data import series
 from studyrunner.data.description import VALIDATION, Description
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.errors import InputError
-from studyrunner.folder import BASELINES, FORMAT_VERSION, MANIFEST, REFERENCE, StudyFolder
+from studyrunner.folder import (
+    BASELINE_ERRORS,
+    BASELINES,
+    FORMAT_VERSION,
+    MANIFEST,
+    REFERENCE,
+    StudyFolder,
+)
 from studyrunner.search.space import TRAINING_KEYS, Space
 from studyrunner.settings.document import dump
 
@@ -72,10 +79,10 @@ def check_extends(folder: StudyFolder, space: Space, about: Description) -> None
     for name in old["training"] | new["training"]:
         if name not in TRAINING_KEYS and old["training"].get(name) != new["training"].get(name):
             raise refuse("training", name)
-    before = Space(folder.study, about).models
+    before = Space(folder.study, about, format_1.kept_epochs(folder))
     for name in TRAINING_KEYS:  # these may gain values, as any searched setting may
         if old["training"].get(name) != new["training"].get(name):
-            earlier = [value for own in before.values() for value in own[name].bounds]
+            earlier = [value for own in before.models.values() for value in own[name].bounds]
             if not all(
                 any(value in own[name] for own in space.models.values()) for value in earlier
             ):
@@ -120,12 +127,16 @@ def establish(
     elif folder.exists and folder.manifest["study"] != space.study.plain():
         for name in ("points", "runs"):  # nothing has been trained, so anything may change
             shutil.rmtree(folder.path / name, ignore_errors=True)
-        for name in ("runs.parquet", BASELINES):
+        for name in ("runs.parquet", BASELINES, BASELINE_ERRORS):
             (folder.path / name).unlink(missing_ok=True)
     for partial in folder.path.rglob(f".*{files.PARTIAL}"):
         partial.unlink()
+    kept_epochs = format_1.kept_epochs(folder) if folder.exists and folder.points() else {}
+    space = space.keeping(kept_epochs)
     manifest: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
+        "first_format": folder.first_format if resumed else FORMAT_VERSION,
+        "kept_epochs": kept_epochs,
         "study": space.study.plain(),
         "objectives": space.objectives,
         "planned_points": space.planned([record["point"] for record in folder.points()]),

@@ -5,12 +5,15 @@ import io
 import json
 import os
 import uuid
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from studyrunner.errors import DamagedFileError
 
 PARTIAL = ".partial"
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
@@ -36,7 +39,10 @@ def write_json(path: Path, values: object, *, durable: bool = True) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError) as error:
+        raise DamagedFileError(path) from error
 
 
 def pack(arrays: Mapping[str, Any]) -> bytes:
@@ -47,5 +53,8 @@ def pack(arrays: Mapping[str, Any]) -> bytes:
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
-    with np.load(path) as arrays:
-        return dict(arrays)
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            return dict(arrays)
+    except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise DamagedFileError(path) from error

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from studyrunner import files, locks
 from studyrunner.data.description import VALIDATION, Description
-from studyrunner.errors import InputError
+from studyrunner.errors import DamagedFileError, InputError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from studyrunner.settings.study import Study
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, BASELINES, TEST_SCORES = "study.json", "data/baselines.json", "test.json"
-REFERENCE = "data/reference.npz"
+REFERENCE, BASELINE_ERRORS, TEST_ERRORS = "data/reference.npz", "data/baselines.npz", "test.npz"
 WEIGHTS, DETAILS, LATENTS = "weights.safetensors", "details.npz", "latents.npz"
 
 
@@ -72,6 +72,11 @@ class StudyFolder:
         return Description.load(self.data)
 
     @property
+    def first_format(self) -> int:
+        """The format version that the folder's earliest runs were made in."""
+        return int(self.manifest.get("first_format", self.manifest["format_version"]))
+
+    @property
     def correlation_threshold(self) -> float:
         stated: float | None = self.manifest["study"]["recommend"].get("correlation")
         return stated or max(0.1, 2 / math.sqrt(len(self.about.indices(VALIDATION))))
@@ -80,7 +85,14 @@ class StudyFolder:
         """A JSON file that may not have been written yet."""
         try:
             return dict(files.read_json(self.path / name))
-        except (FileNotFoundError, ValueError):
+        except DamagedFileError:
+            return {}
+
+    def optional_arrays(self, name: str) -> "dict[str, NDArray[Any]]":
+        """An .npz file that may not have been written yet."""
+        try:
+            return files.read_arrays(self.path / name)
+        except DamagedFileError:
             return {}
 
     def points(self) -> list[dict[str, Any]]:

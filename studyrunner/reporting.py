@@ -5,10 +5,11 @@ from pathlib import Path
 from studyrunner import files
 from studyrunner.analysis import page
 from studyrunner.analysis.results import Results
+from studyrunner.baselines import write_baselines
 from studyrunner.data.description import TEST
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.errors import InputError
-from studyrunner.folder import TEST_SCORES, StudyFolder
+from studyrunner.folder import TEST_ERRORS, TEST_SCORES, StudyFolder
 from studyrunner.table import Table
 
 
@@ -37,16 +38,22 @@ def report(*studies: str | Path, to: str | Path | None = None) -> Path:
 
 
 def _score_test(results: Results, snapshots: Snapshots) -> None:
-    if not (results.recommended and len(results.about.indices(TEST))) or results.test_scores:
+    folder, run_id = results.folder, results.recommended
+    if not (run_id and len(results.about.indices(TEST))):
         return
+    if results.test_scores and results.test_errors:
+        return
+    from studyrunner.models.trained import Model
     from studyrunner.training.scoring import held_out_scores
 
-    scores = held_out_scores(results.folder.run(results.recommended), snapshots, TEST)
-    files.write_json(results.folder.path / TEST_SCORES, {results.recommended: scores})
+    scores, errors = held_out_scores(Model(folder.run(run_id), folder.about), snapshots, TEST)
+    files.write(folder.path / TEST_ERRORS, files.pack(errors | {"run_id": run_id}))
+    files.write_json(folder.path / TEST_SCORES, {run_id: scores})
 
 
 def conclude(folder: StudyFolder, snapshots: Snapshots) -> Results:
     """The last steps of a launch, once no run is at work."""
+    write_baselines(folder, snapshots)
     Table(folder).write()  # with the POD errors, which may have come after the last run
     results = Results(folder.path)
     _score_test(results, snapshots)

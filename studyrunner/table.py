@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from studyrunner import files
+from studyrunner.data.description import TRAINING
 from studyrunner.folder import BASELINES, StudyFolder
 from studyrunner.models.spec import SERIES_MODEL
 
@@ -25,7 +26,7 @@ FURTHER_SETTINGS = (
 )  # fmt: skip
 METRICS = (
     "nmse", "mse", "energy", "pod_nmse", "mean_nmse", "det_r", "det_r_active", "max_abs_corr",
-    "rms_corr", "active", "needed",
+    "rms_corr", "rms_corr_low", "rms_corr_high", "training_rms_corr", "active", "needed",
 )  # fmt: skip
 MAXIMISED = ("energy", "det_r", "det_r_active")
 _COLUMNS = (
@@ -35,7 +36,20 @@ _COLUMNS = (
     | dict.fromkeys(METRICS, _REAL)
     | {"epochs": _WHOLE, "seconds": _REAL, "device": _TEXT, "node": _TEXT, "started": _REAL}
     | {"ended": _REAL, "learning_rate": _REAL, "batch_size": _WHOLE, "planned_epochs": _WHOLE}
+    | {"aligned": pa.bool_()}
 )
+
+
+def latent_count(settings: Any) -> int:
+    """All of a run's or point's latents, LSH-VAE's lower groups included."""
+    if settings["model"] != SERIES_MODEL:
+        return int(settings["latent_dim"])
+    return int(settings["latent_dim"] + (settings["groups"] - 1) * settings["group_dim"])
+
+
+def pod_name(model: str) -> str:
+    """The baseline that treats the data as this model does: by snapshot, or by simulation."""
+    return "series_pod" if model == SERIES_MODEL else "pod"
 
 
 def spreadsheet_safe(value: Any) -> Any:
@@ -78,12 +92,18 @@ class Table:
         further = dict.fromkeys(name for row in rows for name in row if name not in _COLUMNS)
         further.pop("rungs", None)
         for row in rows:
-            curve = baselines.get("series_pod" if row["model"] == SERIES_MODEL else "pod", ())
-            row["pod_nmse"] = curve[row["latent_dim"]] if row["latent_dim"] < len(curve) else None
+            row["pod_nmse"] = self._pod_nmse(row, baselines)
         schema = pa.schema(_COLUMNS | dict.fromkeys(further, _REAL))
         if self._context != (schema, baselines):
             self._context, self._lines = (schema, baselines), {}
         return pa.Table.from_pylist(rows, schema), rows
+
+    def _pod_nmse(self, row: Row, baselines: dict[str, Any]) -> float | None:
+        """Of POD with as many modes as the run has latents."""
+        curve, modes = baselines.get(pod_name(row["model"]), ()), latent_count(row)
+        if curve and modes >= len(curve) and row["model"] == SERIES_MODEL:
+            modes = min(modes, len(self._folder.about.simulations(TRAINING)))  # it has no more
+        return float(curve[modes]) if modes < len(curve) else None
 
     def frame(self) -> "pd.DataFrame":
         frame: pd.DataFrame = self._arrow()[0].to_pandas()

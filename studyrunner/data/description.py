@@ -45,6 +45,10 @@ class Description:
     def simulations(self, role: int) -> NDArray[np.int64]:
         return np.unique(self.simulation[self.role == role])
 
+    def independent_simulations(self, role: int) -> NDArray[np.int64] | None:
+        """Each held-out snapshot's simulation; None if the data is one series, split by time."""
+        return self.simulation[self.role == role] if len(self.simulations(TRAINING)) > 1 else None
+
     def field_label(self, index: int) -> str:
         return self.fields[index] + (f" [{self.units[index]}]" if self.units[index] else "")
 

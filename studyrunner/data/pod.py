@@ -1,6 +1,7 @@
 """The linear baseline: proper orthogonal decomposition of the standardised training data."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,18 @@ _TOLERANCE = 1e-5  # on the variance left unexplained, relative, for larger sets
 _REFILL_MODES, _REFILLS = 20, 4
 _TILE = 1 << 22  # values in memory at a time
 _STRETCH = 1 << 16  # consecutive values that a disk reads efficiently
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Held-out samples, as 0, 1, 2, ... modes reconstruct them."""
+
+    sample_nmse: Matrix  # (modes, sample, field), without the constant fields
+    coefficients: Matrix  # (sample, mode)
+
+    @property
+    def nmse(self) -> Matrix:
+        return np.asarray(self.sample_nmse.mean(axis=(1, 2)))
 
 
 class Pod:
@@ -36,8 +49,8 @@ class Pod:
         self._height = max(1, _TILE // step)
         self._fill: dict[tuple[int, int], Matrix] = {}  # per tile, the estimates for its gaps
         for _ in range(_REFILLS if samples.has_gaps else 0):
-            self._refill(self._fit(min(_REFILL_MODES, max(1, len(self._training) // 8)))[0])
-        self._vectors, self._singular = self._fit(count)
+            self._refill(self._decompose(min(_REFILL_MODES, max(1, len(self._training) // 8)))[0])
+        self._vectors, self._singular = self._decompose(count)
 
     def _tiles(self, indices: NDArray[np.intp], span: slice) -> Iterator[tuple[slice, Matrix]]:
         for start in range(0, len(indices), self._height):
@@ -61,7 +74,7 @@ class Pod:
             for rows, tile in self._tiles(self._training, span):
                 self._fill[rows.start, span.start] = (vectors[rows] @ modes)[np.isnan(tile)]
 
-    def _fit(self, count: int) -> tuple[Matrix, Matrix]:
+    def _decompose(self, count: int) -> tuple[Matrix, Matrix]:
         """The leading left singular vectors and values."""
         if self._direct:
             tiles = (tile for span in self._spans for _, tile in self._training_tiles(span))
@@ -93,19 +106,20 @@ class Pod:
             if before - left <= _TOLERANCE * left + 1e-12 * total or basis.shape[1] == size:
                 return values, basis @ vectors
 
-    def errors(self, indices: NDArray[np.intp], count: int) -> Matrix:
-        """`nmse` with 0, 1, ..., `count` modes. With gaps, modes are fitted to what is there."""
+    def fit(self, indices: NDArray[np.intp], count: int) -> Fit:
+        """With up to `count` modes. With gaps, modes are fitted to what is there."""
         rank = len(self._singular)
         sums = [self._sums(part) for part in chunks(indices, rank ** (1 + self._samples.has_gaps))]
-        squares, weights = (np.sum(each, axis=0) for each in zip(*sums, strict=True))
-        curve = (squares[:, weights > 0] / weights[weights > 0]).mean(axis=1)
-        return np.asarray(np.maximum(curve, 0)[np.minimum(np.arange(count + 1), rank)])
+        squares, weights, coefficients = map(np.concatenate, zip(*sums, strict=True))
+        varies = weights.any(axis=0)
+        errors = np.maximum(squares[..., varies], 0) / weights.mean(axis=0)[varies]
+        return Fit(errors.swapaxes(0, 1)[np.minimum(np.arange(count + 1), rank)], coefficients)
 
-    def _sums(self, indices: NDArray[np.intp]) -> tuple[Matrix, Matrix]:
-        """Per field: squared errors for each number of modes, and the weight that they sum over."""
+    def _sums(self, indices: NDArray[np.intp]) -> tuple[Matrix, Matrix, Matrix]:
+        """Per sample: squared errors (modes, field), their weight (field,), and coefficients."""
         rank, fields = len(self._singular), self._samples.shape[0]
         per_field, gappy = len(self._root) // fields, self._samples.has_gaps
-        norms, weights = np.zeros((2, fields))
+        norms, weights = np.zeros((2, len(indices), fields))
         dots = np.zeros((fields, len(indices), rank))
         grams = np.zeros((fields, len(indices) if gappy else 1, rank, rank))
         for span in self._spans:
@@ -118,8 +132,8 @@ class Pod:
                 for rows, tile in self._tiles(indices, stretch):
                     gaps = np.isnan(tile)
                     tile[gaps] = 0
-                    norms[field] += np.vdot(tile, tile)
-                    weights[field] += (~gaps).sum(axis=0) @ self._root[stretch] ** 2
+                    norms[rows, field] += np.einsum("ij,ij->i", tile, tile)
+                    weights[rows, field] += ~gaps @ self._root[stretch] ** 2
                     dots[field, rows] += tile @ basis.T
                     for row in np.flatnonzero(gaps.any(axis=1)):
                         grams[field, rows.start + row] -= (
@@ -130,15 +144,11 @@ class Pod:
         lower = np.linalg.cholesky(grams.sum(axis=0) + 1e-12 * np.eye(rank))
         inverse = np.linalg.inv(lower)
         terms = (inverse @ dots.sum(axis=0)[..., None])[..., 0]
-        squares = np.empty((rank + 1, fields))
+        squares = np.repeat(norms[:, None], rank + 1, axis=1)
         for field in range(fields):
-            cross = (terms * (inverse @ dots[field][..., None])[..., 0]).sum(axis=0)
+            cross = (inverse @ dots[field][..., None])[..., 0]
             gram = inverse @ grams[field] @ inverse.swapaxes(1, 2)
-            pairs = (
-                np.einsum("ni,nij,nj->ij", terms, gram, terms)
-                if gappy
-                else terms.T @ terms * gram[0]
-            )
-            fitted = pairs.cumsum(axis=0).cumsum(axis=1).diagonal()
-            squares[:, field] = norms[field] + np.r_[0, fitted - 2 * cross.cumsum()]
-        return squares, weights
+            # Each term adds its own square, and twice its products with the terms before it.
+            overlaps = ((np.tril(gram) + np.tril(gram, -1)) @ terms[..., None])[..., 0]
+            squares[:, 1:, field] += (terms * (overlaps - 2 * cross)).cumsum(axis=1)
+        return squares, weights, terms

@@ -1,6 +1,7 @@
 """Scores predictions of held-out simulations, for models and baselines alike."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +12,30 @@ from studyrunner.data.snapshots import Snapshots
 Predictor = Callable[[NDArray[np.float64]], NDArray[np.floating]]  # to (time, field, *space)
 
 
-def prediction_errors(
-    snapshots: Snapshots, role: int, predict: Predictor
-) -> tuple[float, NDArray[np.float64]]:
-    """‖prediction − truth‖ / ‖truth − training mean‖, standardised: pooled, and per simulation."""
+@dataclass(frozen=True)
+class PredictionErrors:
+    """‖prediction − truth‖ / ‖truth − training mean‖, standardised, from sums per simulation."""
+
+    squares: NDArray[np.float64]
+    spread: NDArray[np.float64]
+
+    @property
+    def pooled(self) -> float:
+        return float(np.sqrt(self.shares.mean()))
+
+    @property
+    def per_simulation(self) -> NDArray[np.float64]:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.sqrt(self.squares / self.spread)
+
+    @property
+    def shares(self) -> NDArray[np.float64]:
+        """Per simulation, such that their mean is the pooled error's square."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(self.squares / self.spread.mean())
+
+
+def prediction_errors(snapshots: Snapshots, role: int, predict: Predictor) -> PredictionErrors:
     about, sums = snapshots.description, []
     for simulation in about.simulations(role):
         predicted = predict(about.parameters[simulation])
@@ -29,6 +50,4 @@ def prediction_errors(
             for guess, true in zip(predicted, truth, strict=True)
         ]
         sums.append(np.sum(steps, axis=0))
-    error, spread = np.transpose(sums)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.sqrt(error.sum() / spread.sum())), np.sqrt(error / spread)
+    return PredictionErrors(*np.transpose(sums))

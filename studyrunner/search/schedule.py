@@ -25,6 +25,7 @@ class _Entry:
 
 class Schedule:
     def __init__(self, folder: StudyFolder, space: Space, retries: int) -> None:
+        space = space.keeping(folder.manifest.get("kept_epochs", {}))
         self._folder, self.space, self._retries = folder, space, retries
         search = space.study.search
         self._seeds = search.seeds
@@ -174,6 +175,7 @@ class Schedule:
         row: dict[str, Any] = {"run_id": run_id, "point": entry.number, "seed": seed, **point}
         row["planned_epochs"] = row.pop("epochs")
         row["applied_weight"] = spec.weight if "weight" in point else None
+        row["aligned"] = False  # only runs of format version 1 can be
         rungs = halving.rung_epochs(spec.epochs) if self.halves and seed == 0 else []
         return Run(run_id, row, spec, rungs)
 

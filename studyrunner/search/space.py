@@ -1,7 +1,7 @@
 """The points that a study may train: its settings with their defaults, for the data at hand."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from studyrunner.settings.study import SERIES_DEFAULTS, Layers, ModelSettings, S
 from studyrunner.training.recipes import RECIPES, RunSpec, batch_count, recipe_name
 
 TRAINING_KEYS = ("epochs", "batch_size", "learning_rate")
+KeptEpochs = Mapping[str, Mapping[str, int]]  # an older folder's defaults, by model and batch size
 
 
 def network_for(study: Study, shape: tuple[int, ...], *, grid: bool) -> architecture.Architecture:
@@ -34,12 +35,15 @@ def network_for(study: Study, shape: tuple[int, ...], *, grid: bool) -> architec
 
 
 class Space:
-    def __init__(self, study: Study, about: Description) -> None:
+    def __init__(
+        self, study: Study, about: Description, kept_epochs: KeptEpochs | None = None
+    ) -> None:
         self.study, self._about = study, about
         self.network = network_for(study, about.shape, grid=about.geometry.is_grid)
         self.objectives = study.objectives(parametric=bool(about.parameter_names))
         self._snapshots = len(about.indices(TRAINING))
         self._simulations = len(about.simulations(TRAINING))
+        self._kept_epochs = kept_epochs or {}
         self._check_data()
         self.models = {
             name: self._dimensions(name, settings, ("search", "model", name))
@@ -80,10 +84,10 @@ class Space:
             default = getattr(recipe, name)
             if name == "learning_rate":
                 default = recipe.default_rate(len(self.network.channels + self.network.dense) + 1)
-            if name == "epochs":
-                copies = 1 + found["resamples"].bounds[1] if series else 1
-                samples = self._simulations * copies if series else self._snapshots
-                default = recipe.default_epochs(batch_count(samples, found["batch_size"].bounds[0]))
+            if name == "epochs":  # `fitted` then suits it to each point
+                default = self._default_epochs(
+                    {"model": model} | {key: values.bounds[0] for key, values in found.items()}
+                )
             found.setdefault(name, Dimension.of(stated or default, name, ("training", name)))
         return found
 
@@ -95,14 +99,17 @@ class Space:
             for name in type(start).model_fields.keys() - {"model"}:
                 if (choice := getattr(start, name)) is not None:
                     dimensions[name] = Dimension.of(choice, name, (*key, name))
-            points = combine(start.model, dimensions)
-            yield from points if start.batch_size else map(self.fitted, points)
+            for point in combine(start.model, dimensions):
+                point = point if start.batch_size else self._with_batch(point)
+                yield point if start.epochs else self._with_epochs(point)
 
     def _check_batches(self, starts: list[Point]) -> list[str]:
         """Why some points are skipped; an error if all are."""
         easiest, hardest = (
             [
-                self.fitted(batch_limits.extreme(model, own["latent_dim"], own["batch_size"], end))
+                self._with_batch(
+                    batch_limits.extreme(model, own["latent_dim"], own["batch_size"], end)
+                )
                 for model, own in self.models.items()
             ]
             for end in (0, 1)
@@ -153,19 +160,44 @@ class Space:
         own = self.models.get(point["model"])
         if own is None or own.keys() != point.keys() - {"model"}:
             return False
-        if self._fits_batch(point):
-            own = {name: dimension for name, dimension in own.items() if name != "batch_size"}
-        return self.fitted(point) == point and all(point[name] in own[name] for name in own)
+        follow = {"batch_size": self._fits_batch(point), "epochs": not self.study.training.epochs}
+        stated = [name for name in own if not follow.get(name)]
+        return self.fitted(point) == point and all(point[name] in own[name] for name in stated)
 
     def _fits_batch(self, point: Point) -> bool:
         return self.study.training.batch_size is None and self.recipe(point["model"]) == "fast"
 
     def fitted(self, point: Point) -> Point:
+        """The point, with the defaults that follow from its other settings."""
+        return self._with_epochs(self._with_batch(point))
+
+    def _with_batch(self, point: Point) -> Point:
         """The fast recipe's batch is doubled until it is comfortably above the latent dimension."""
         if not self._fits_batch(point):
             return point
         doubled = 1 << math.ceil(math.log2(1.25 * point["latent_dim"]))
         return point | {"batch_size": max(RECIPES["fast"].batch_size, doubled)}
+
+    def _with_epochs(self, point: Point) -> Point:
+        if self.study.training.epochs:
+            return point
+        return point | {"epochs": self._default_epochs(point)}
+
+    def _default_epochs(self, point: Point) -> int:
+        model, recipe = point["model"], RECIPES[self.recipe(point["model"])]
+        if kept := self._kept_epochs.get(model, {}).get(str(point["batch_size"])):
+            return kept
+        samples = usual_samples = self._snapshots
+        if model == SERIES_MODEL:
+            samples = self._simulations * (1 + point["resamples"])
+            usual_samples = self._simulations * (1 + int(SERIES_DEFAULTS["resamples"]))
+        return recipe.default_epochs(
+            batch_count(samples, point["batch_size"]), batch_count(usual_samples, recipe.batch_size)
+        )
+
+    def keeping(self, kept_epochs: KeptEpochs) -> "Space":
+        """This space in a folder whose points had other default epochs, and must keep them."""
+        return Space(self.study, self._about, kept_epochs) if kept_epochs else self
 
     def recipe(self, model: str) -> str:
         return recipe_name(

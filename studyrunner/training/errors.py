@@ -17,6 +17,14 @@ class Errors:
     squares: Vector
     spread: Vector  # of the data about the training mean
     weight: Vector
+    sample_squares: NDArray[np.float64]  # (sample, field): the terms of `squares`
+
+    @property
+    def sample_nmse(self) -> NDArray[np.float32]:
+        """As (sample, field), without the constant fields. Its mean is `nmse`."""
+        varies = self.weight > 0
+        mean_weight = self.weight[varies] / len(self.sample_squares)
+        return np.asarray(self.sample_squares[:, varies] / mean_weight, np.float32)
 
     def mean(self, sums: Vector) -> float:
         return float((sums[self.weight > 0] / self.weight[self.weight > 0]).mean())

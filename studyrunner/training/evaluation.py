@@ -26,7 +26,7 @@ _ROUGH = 24  # snapshots
 class Evaluation:
     metrics: dict[str, float]
     collapsed: bool
-    statistics: dict[str, NDArray[Any]]  # per latent
+    statistics: dict[str, NDArray[Any]]  # per latent, or per held-out sample
     series: NDArray[np.float32]  # (sample, latent); NaN for unused samples
 
 
@@ -42,13 +42,14 @@ class Evaluator:
 
     @torch.no_grad()
     def errors(self, indices: NDArray[np.intp]) -> Errors:
-        sums = torch.zeros((3, self._samples.shape[0]), dtype=torch.float64)
+        sums = []
         for x, present in self._parts(indices):
             exact = x.double()
             error = self._network.decode(self._network.encode(x)) - exact
-            for row, values in enumerate((error, exact, torch.ones_like(exact))):
-                sums[row] += self._batches.squares(values, present).sum(dim=0).cpu()
-        return Errors(*sums.numpy())
+            terms = (error, exact, torch.ones_like(exact))
+            sums.append(torch.stack([self._batches.squares(values, present) for values in terms]))
+        squares, spread, weight = torch.cat(sums, dim=1).cpu().numpy()
+        return Errors(squares.sum(axis=0), spread.sum(axis=0), weight.sum(axis=0), squares)
 
     @torch.no_grad()
     def nmse(self) -> float:
@@ -107,6 +108,7 @@ class Evaluator:
             "removal_cost": costs,
             "kept_nmse": kept,
             "samples": np.array(latents.count),
+            "sample_nmse": errors.sample_nmse,
         } | self._variational(self._samples.indices(source), latents, variational)
         return Evaluation(metrics, collapsed, statistics, series)
 

@@ -49,9 +49,12 @@ class Latents:
     def largest_correlation(self, chosen: NDArray[np.intp]) -> float:
         return float(abs(self._pairs(chosen)).max(initial=0)) if len(chosen) else np.nan
 
+    def first_varying(self, ranking: NDArray[np.intp], count: int) -> NDArray[np.intp]:
+        return np.asarray(ranking[self.deviation[ranking] > 0][:count])
+
     def rms_correlation(self, ranking: NDArray[np.intp], count: int) -> float:
         """Among the first `count` of the ranked latents that vary."""
-        chosen = ranking[self.deviation[ranking] > 0][:count]
+        chosen = self.first_varying(ranking, count)
         if len(chosen) < 2:
             return 0.0 if len(chosen) else np.nan
         return float(np.sqrt((self._pairs(chosen) ** 2).mean()))

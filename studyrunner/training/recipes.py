@@ -20,9 +20,14 @@ class Recipe:
     most_epochs: int = 100
     statistics_until: float = 1.0  # the share of training after which batch norm is frozen
 
-    def default_epochs(self, batches: int) -> int:
-        wanted = math.ceil(self.steps / batches)
-        return self.epochs or min(max(wanted, 20), max(self.most_epochs, wanted // 3))
+    def default_epochs(self, batches: int, usual_batches: int) -> int:
+        """Epochs of `batches` steps each; the recipe's own batch size would make `usual_batches`.
+
+        The number of steps follows from the data alone, so every point of a study gets as many.
+        """
+        wanted = math.ceil(self.steps / usual_batches)
+        usual = min(max(wanted, 20), max(self.most_epochs, wanted // 3))
+        return self.epochs or max(1, round(usual * usual_batches / batches))
 
     def default_rate(self, layers: int) -> float:
         """SOAP's steps compound from layer to layer, and blow a deep encoder's latents up."""

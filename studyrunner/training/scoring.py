@@ -1,6 +1,5 @@
 """From a trained network to its columns and its files."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from studyrunner import files
 from studyrunner.data.description import VALIDATION
-from studyrunner.data.prediction_error import prediction_errors
+from studyrunner.data.prediction_error import PredictionErrors, prediction_errors
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.folder import LATENTS, WEIGHTS
 from studyrunner.models.network import Network
@@ -17,6 +16,7 @@ from studyrunner.models.spec import ModelSpec
 from studyrunner.models.trained import Model, decode_steps, weights_file
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.evaluation import Evaluator
+from studyrunner.uncertainty.latents import correlation_columns
 
 Outcome = tuple[dict[str, Any], dict[str, bytes]]  # columns, and files by name
 
@@ -36,16 +36,22 @@ def score(
     row: dict[str, Any] = {"status": "finished", "reason": None} | found.metrics
     if found.collapsed:
         row |= {"status": "collapsed", "reason": "its reconstructions hardly vary"}
+    else:
+        costs, needed = found.statistics["removal_cost"], row["needed"]
+        row |= correlation_columns(
+            about, found.series, costs, needed, takes_series=spec.takes_series
+        )
     if about.parameter_names:
         errors = _prediction_errors(snapshots, VALIDATION, network, spec, found.series)
-        row["prediction_error"], details["prediction_errors"] = errors
+        row["prediction_error"] = errors.pooled
+        details |= {"prediction_errors": errors.per_simulation, "prediction_shares": errors.shares}
     details |= found.statistics
     return row, {WEIGHTS: weights_file(network, spec), LATENTS: files.pack({"z": found.series})}
 
 
 def _prediction_errors(
     snapshots: Snapshots, role: int, network: Network, spec: ModelSpec, latents: NDArray[Any]
-) -> tuple[float, NDArray[Any]]:
+) -> PredictionErrors:
     about = snapshots.description
     return prediction_errors(
         snapshots,
@@ -54,16 +60,17 @@ def _prediction_errors(
     )
 
 
-def held_out_scores(run: Path, snapshots: Snapshots, role: int) -> dict[str, float]:
-    """A saved run's errors on one split."""
-    about, model = snapshots.description, Model(run, snapshots.description)
+def held_out_scores(
+    model: Model, snapshots: Snapshots, role: int
+) -> tuple[dict[str, float], dict[str, NDArray[Any]]]:
+    """A saved run's errors on one split: as columns, and for each sample."""
+    about = snapshots.description
     batches = DeviceData(snapshots, torch.device("cpu")).batches(model.spec)
-    scores = (
-        Evaluator(model.network, batches, model.spec.part_size())
-        .errors(batches.samples.indices(role))
-        .metrics(about)
-    )
+    evaluator = Evaluator(model.network, batches, model.spec.part_size())
+    errors = evaluator.errors(batches.samples.indices(role))
+    scores = errors.metrics(about)
+    arrays: dict[str, NDArray[Any]] = {"sample_nmse": errors.sample_nmse}
     if about.parameter_names:
-        errors = _prediction_errors(snapshots, role, model.network, model.spec, model.latents)
-        scores["prediction_error"] = errors[0]
-    return scores
+        predicted = _prediction_errors(snapshots, role, model.network, model.spec, model.latents)
+        scores["prediction_error"], arrays["prediction_shares"] = predicted.pooled, predicted.shares
+    return scores, arrays

@@ -7,9 +7,8 @@ from tests.support import prepared, save_h5, waves
 
 
 def curve(snapshots, modes):
-    return pod.Pod(snapshots.samples, modes).errors(
-        snapshots.description.indices(VALIDATION), modes
-    )
+    held_out = snapshots.description.indices(VALIDATION)
+    return pod.Pod(snapshots.samples, modes).fit(held_out, modes).nmse
 
 
 @pytest.mark.parametrize("direct", [10**6, 0], ids=["gram", "lanczos"])
