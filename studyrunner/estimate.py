@@ -5,7 +5,7 @@ import torch
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.planning import Plan
 from studyrunner.training.device_data import DeviceData
-from studyrunner.training.probe import probe
+from studyrunner.training.probe import seconds_per_epoch
 from studyrunner.training.process import tune_process
 
 _SCORING = 0.2  # epochs that one pass of the decoder over the training set would take
@@ -21,10 +21,7 @@ def core_seconds(plan: Plan) -> float:
             plan.snapshots.description.role,
         )
         kinds = {spec.model.takes_series: spec for spec in plan.largest}
-        paces = {
-            kind: probe(spec, data.batches(spec.model)).seconds_per_epoch
-            for kind, spec in kinds.items()
-        }
+        paces = {kind: seconds_per_epoch(spec, data) for kind, spec in kinds.items()}
     finally:
         torch.set_num_threads(threads)
         torch.set_flush_denormal(False)

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import ray
 from ray import tune
 
+from studyrunner.errors import StudyError
+from studyrunner.execution.cards import keep_compiled_kernels
 from studyrunner.execution.depot import Depot, local_data
 from studyrunner.files import FULL_DISK
 
@@ -22,6 +24,10 @@ if TYPE_CHECKING:
     from studyrunner.training.run import Training
 
 _FIRST_SLICE, _SLICE = 1.0, 2.0  # seconds of training between reports to the driver
+
+
+class CardFullError(RuntimeError):
+    """The driver knows this name, and gives the run a larger share of the card."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,13 @@ class Worker(tune.Trainable):
             if error.errno not in FULL_DISK:
                 raise
             return {"report": Report(full_disk=str(error))}
+        except RuntimeError as error:
+            from studyrunner.training.card import is_out_of_memory
+
+            if "GPU" not in self._order.resources or not is_out_of_memory(error):
+                raise
+            share, cause = self._order.resources["GPU"], str(error).splitlines()[0]
+            raise CardFullError(f"out of memory with {share:g} of a GPU ({cause})") from None
 
     def _step(self) -> "Report":
         run, depot = self._order.run, self._order.depot
@@ -100,22 +113,36 @@ class Worker(tune.Trainable):
 
     def _start(self) -> "Training":
         gc.disable()  # it would take a quarter of the time that the imports do
-        import torch
-
-        from studyrunner.training.device_data import DeviceData
-        from studyrunner.training.process import claim_card, tune_process
-        from studyrunner.training.run import Training
+        from studyrunner.training.run import Training, UnusableCheckpointError
 
         gc.enable()
-        order, share = self._order, self._order.resources.get("GPU", 0)
-        if self._data is None:
-            sys.path += [path for path in order.import_path if path not in sys.path]
-            tune_process(math.ceil(order.resources["CPU"]))
-            self._device = torch.cuda.get_device_name() if share else "cpu"
-            device = claim_card(share) if share else torch.device("cpu")
-            self._data = DeviceData(local_data(order.depot, order.data), device)
+        run = self._order.run
+        data = self._data = self._data or self._set_up()
         self._saved = time.monotonic()
-        return Training(order.run.spec, self._data, order.depot.load_checkpoint(order.run.id))
+        try:
+            return Training(run.spec, data, self._order.depot.load_checkpoint(run.id))
+        except UnusableCheckpointError as error:
+            remark = f"trained again from the start, as checkpoints/{run.id}.safetensors {error}"
+        training = Training(run.spec, data)
+        training.remarks.append(remark)
+        return training
+
+    def _set_up(self) -> "DeviceData":
+        import torch
+
+        from studyrunner.training.device_check import card_problem
+        from studyrunner.training.device_data import DeviceData
+        from studyrunner.training.process import claim_card, tune_process
+
+        order, device, self._device = self._order, torch.device("cpu"), "cpu"
+        sys.path += [path for path in order.import_path if path not in sys.path]
+        tune_process(math.ceil(order.resources["CPU"]))
+        if share := order.resources.get("GPU"):
+            keep_compiled_kernels()
+            if problem := card_problem():  # its node may have joined after the launch's own check
+                raise StudyError(problem)
+            device, self._device = claim_card(share), torch.cuda.get_device_name()
+        return DeviceData(local_data(order.depot, order.data), device)
 
     def checkpoint_now(self) -> None:
         if self._training and not self._stop_reason:

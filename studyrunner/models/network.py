@@ -58,7 +58,9 @@ class Autoencoder(Network):
         last.bias.mul_(rows)
 
 
-def layers(plan: Architecture, latent_dim: int, outputs: int) -> tuple[nn.Module, nn.Module]:
+def layers(
+    plan: Architecture, latent_dim: int, outputs: int
+) -> tuple[nn.Sequential, nn.Sequential]:
     """Encoder and decoder. An odd size is padded by one going down, and cropped going up."""
     activation, steps = _ACTIVATIONS[plan.activation], list(pairwise(plan.sizes))
     kind, widths = len(plan.shape) - 2, (prod(plan.sizes[-1]), *plan.dense)

@@ -7,6 +7,7 @@ from studyrunner.models.architecture import Architecture
 
 SERIES_MODEL = "lsh_vae"
 _CACHED_VALUES = 2_800_000  # activations that a core's share of the cache holds, about
+_CARD_FACTOR = 8  # enough to fill a GPU, in about the memory that a training step takes
 
 
 def is_custom(name: str) -> bool:
@@ -34,7 +35,7 @@ class ModelSpec:
 
     def part_size(self, device: str = "cpu") -> int:
         """How many samples to pass through the network at a time."""
-        budget = _CACHED_VALUES * (100 if device == "cuda" else 1)
+        budget = _CACHED_VALUES * (_CARD_FACTOR if device == "cuda" else 1)
         fewest = 1 if self.takes_series or self.architecture.activations > 10**6 else 16
         return max(fewest, budget // self.architecture.activations)
 

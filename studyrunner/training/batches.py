@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from studyrunner.data.snapshots import Samples, chunks
+from studyrunner.errors import size_text
 
-_CARD_SHARE = 0.25  # of a GPU's free memory, up to which data stays on it
+DATA_SHARE = 0.5  # of the process's part of a GPU's memory, up to which data stays on it
 
 
 def parts(count: int, size: int) -> list[slice]:
@@ -22,12 +23,23 @@ class Batches:
         self.uniform = not samples.has_gaps and bool((samples.weight == 1).all())
         self.loss_weight = torch.tensor(samples.loss_weight, dtype=torch.float32, device=device)
         self._resident: Tensor | None = None
-        width = int(np.prod(samples.shape))
-        needed = 4 * len(samples.role) * width
-        if device.type == "cuda" and needed < _CARD_SHARE * torch.cuda.mem_get_info(device)[0]:
-            self._resident = torch.empty((len(samples.role), *samples.shape), device=device)
-            for chunk in chunks(np.arange(len(samples.role)), width):
-                self._resident[chunk[0] : chunk[-1] + 1] = torch.from_numpy(samples.values[chunk])
+        self.why_not_resident = self._move_to_card() if device.type == "cuda" else None
+
+    def _move_to_card(self) -> str | None:
+        """Keeps the samples on the card, or says why not."""
+        samples, needed = self.samples, self.samples.values.nbytes
+        total = torch.cuda.get_device_properties(self.device).total_memory
+        allowed = total * torch.cuda.get_per_process_memory_fraction()
+        streamed = f"the data ({size_text(needed)}) is sent to the GPU batch by batch, as"
+        if needed > DATA_SHARE * allowed:
+            return f"{streamed} it would take over half of a run's {size_text(allowed)} there"
+        try:
+            self._resident = torch.empty(samples.values.shape, device=self.device)
+        except torch.OutOfMemoryError:
+            return f"{streamed} the card has too little free memory"
+        for chunk in chunks(np.arange(len(samples.role)), samples.values[0].size):
+            self._resident[chunk[0] : chunk[-1] + 1] = torch.from_numpy(samples.values[chunk])
+        return None
 
     @property
     def resident(self) -> bool:

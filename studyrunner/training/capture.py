@@ -1,78 +1,135 @@
-"""Replays a training step as a CUDA graph, once it has been checked against the eager step."""
+"""Replays a run's steps from recordings, each first checked against the step itself."""
 
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-Step = Callable[[Tensor, Tensor], None]  # (indices, noise)
-Recorder = Callable[[Callable[[], None]], Callable[[], None]]
-_TOLERANCE = 0.05  # of the change that a step makes to each tensor; cuDNN's sums are unordered
+from studyrunner.training.graphs import Recorder, Work
+
+_TOLERANCE = 0.01  # of the change that a step makes to each tensor
+_SCATTER = 4  # times the difference between two eager steps, where their sums are unordered
 
 
-def record_cuda(work: Callable[[], None]) -> Callable[[], None]:
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        for _ in range(2):  # lets cuDNN choose its kernels, which cannot be captured
-            work()
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-        work()
-    return graph.replay
+class _RefusedError(Exception):
+    pass
 
 
-class CapturedStep:
-    """`state` lists every tensor that `step` changes. Each batch size gets its own graph."""
+class Replayer:
+    """`state` lists every tensor that the steps change. `watched` are the objects that they call,
+    whose attributes must stay as they are: a recording would go on using the old values.
+    """
 
-    def __init__(self, step: Step, state: list[Tensor], record: Recorder = record_cuda) -> None:
-        self._step, self._state, self._record = step, state, record
-        self._graphs: dict[int, tuple[Tensor, Tensor, Callable[[], None]]] = {}
+    def __init__(self, recorder: Recorder, state: list[Tensor], watched: Sequence[object]) -> None:
+        self._recorder, self._attributes = recorder, [vars(each) for each in watched]
+        own = [v for values in self._attributes for v in values.values() if isinstance(v, Tensor)]
+        self._state = state + [tensor for tensor in own if tensor.device == state[0].device]
+        self._recordings: dict[Hashable, tuple[list[Tensor], Work]] = {}
+        self._mark = object()  # not `self`, which the recorder would keep alive
         self.refusal: str | None = None
 
-    def __call__(self, indices: Tensor, noise: Tensor) -> None:
-        if self.refusal is None and len(indices) not in self._graphs:
-            self.refusal = self._capture(indices.clone(), noise.clone())
+    def take_recorder(self) -> None:
+        """Ends the recordings of the run before. If that run goes on, it records again."""
+        self._recorder.clear()
+        self._recorder.owner = self._mark
+        self._recordings.clear()
+
+    def run(self, key: Hashable, step: Callable[..., None], *inputs: Tensor) -> None:
+        """Does `step(*inputs)`. Calls with one key must launch the same kernels."""
+        if self._recorder.owner is not self._mark:
+            self.take_recorder()
+        if self.refusal is None and key not in self._recordings:
+            fixed = [tensor.clone() for tensor in inputs]
+            try:
+                self._recordings[key] = fixed, self._checked_recording(step, fixed)
+            except _RefusedError as error:
+                self.refusal = str(error)
+                self.take_recorder()
         if self.refusal:
-            self._step(indices, noise)
+            step(*inputs)
             return
-        fixed_indices, fixed_noise, replay = self._graphs[len(indices)]
-        fixed_indices.copy_(indices)
-        fixed_noise.copy_(noise)
+        fixed, replay = self._recordings[key]
+        for place, tensor in zip(fixed, inputs, strict=True):
+            place.copy_(tensor)
         replay()
 
-    def _capture(self, indices: Tensor, noise: Tensor) -> str | None:
-        before = [tensor.detach().clone() for tensor in self._state]
+    def _checked_recording(self, step: Callable[..., None], inputs: list[Tensor]) -> Work:
+        """Leaves the state, the attributes and the random generators as they were."""
+        before, attributes = self._copy_of_state(), _outline(self._attributes)
+        cards = [self._state[0].device] if self._state[0].is_cuda else []
 
-        def outcome(work: Callable[[], None]) -> list[Tensor]:
+        def eager() -> None:
+            step(*inputs)
+
+        def outcome(work: Work) -> list[Tensor]:
             self._restore(before)
-            work()
-            return [tensor.detach().clone() for tensor in self._state]
+            with torch.random.fork_rng(cards):
+                work()
+            return self._copy_of_state()
 
         try:
-            replay = self._record(lambda: self._step(indices, noise))
-            # Other inputs than were recorded, to show that the graph reads them afresh.
-            indices[: len(indices) // 4] = indices[-1].clone()
-            noise.neg_()
-            captured, eager = outcome(replay), outcome(lambda: self._step(indices, noise))
+            with torch.random.fork_rng(cards):
+                replay = self._record(eager)
+            if not _unchanged(self._attributes, attributes):
+                raise _RefusedError("a step changes an attribute of the penalty or the network")
+            for tensor in inputs:  # to show that the recording reads them afresh
+                tensor[: max(1, len(tensor) // 4)] = tensor[-1].clone()
+            wanted = outcome(eager)
+            error = _distances(outcome(replay), wanted)
+            allowed = _TOLERANCE * _distances(wanted, before)
+            if (error > allowed).any():
+                allowed += _SCATTER * _distances(outcome(eager), wanted)
+            # A diverged run has nothing to compare, and ends with its epoch.
+            if (allowed.isfinite() & ~(error <= allowed)).any():
+                raise _RefusedError("the recorded step differs from the eager one")
+            return replay
+        finally:
+            self._restore(before)
+            for now, outline in zip(self._attributes, attributes, strict=True):
+                if not _unchanged(now, outline):
+                    now.clear()
+                    now.update(outline)
+
+    def _record(self, work: Work) -> Work:
+        try:
+            return self._recorder.record(work)
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
-            return f"the step cannot be captured ({str(error).splitlines()[0]})"
-        finally:
-            self._restore(before)
-        for old, got, wanted in zip(before, captured, eager, strict=True):
-            if (
-                not (got - wanted).float().norm()
-                <= _TOLERANCE * (wanted - old).float().norm() + 1e-12
-            ):
-                return "the captured step differs from the eager one"
-        self._graphs[len(indices)] = indices, noise, replay
-        return None
+            cause = str(error).splitlines()[0]
+            raise _RefusedError(f"the step cannot be recorded ({cause})") from None
+
+    def _copy_of_state(self) -> list[Tensor]:
+        return [tensor.detach().clone() for tensor in self._state]
 
     @torch.no_grad()
     def _restore(self, values: list[Tensor]) -> None:
         for parameter in self._state:
             parameter.grad = None
         torch._foreach_copy_(self._state, values)
+
+
+def _distances(these: list[Tensor], those: list[Tensor]) -> Tensor:
+    differences = torch._foreach_sub([t.float() for t in these], [t.float() for t in those])
+    return torch.stack(torch._foreach_norm(differences))
+
+
+def _outline(value: Any) -> Any:
+    """A copy of nested lists and dictionaries, which holds the very same other objects."""
+    if type(value) in (dict, OrderedDict):
+        return type(value)((key, _outline(entry)) for key, entry in value.items())
+    return [_outline(entry) for entry in value] if type(value) is list else value
+
+
+def _unchanged(now: Any, outline: Any) -> bool:
+    if now is outline:
+        return True
+    if type(now) is not type(outline):
+        return False
+    if isinstance(now, dict):
+        return now.keys() == outline.keys() and all(_unchanged(now[k], outline[k]) for k in now)
+    if isinstance(now, list):
+        return len(now) == len(outline) and all(map(_unchanged, now, outline))
+    return isinstance(now, int | float | str) and now == outline

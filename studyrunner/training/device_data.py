@@ -21,3 +21,8 @@ class DeviceData:
             samples = as_series(self.snapshots) if series else self.snapshots.samples
             self._batches[series] = Batches(samples, self.device)
         return self._batches[series]
+
+    @property
+    def resident_bytes(self) -> int:
+        """Of the data that is kept on a card."""
+        return sum(each.samples.values.nbytes for each in self._batches.values() if each.resident)

@@ -2,16 +2,20 @@
 
 import math
 import time
+from collections.abc import Callable, Hashable
 
 import torch
 from torch import Tensor
 
+from studyrunner.models import gpu
 from studyrunner.models.build import build
 from studyrunner.models.hierarchical import Hierarchical
 from studyrunner.models.network import Autoencoder
+from studyrunner.models.spec import is_custom
 from studyrunner.training.batches import Batches
-from studyrunner.training.capture import CapturedStep, Step
+from studyrunner.training.capture import Replayer
 from studyrunner.training.evaluation import Evaluator
+from studyrunner.training.graphs import Recorder, cuda_recorder
 from studyrunner.training.objectives import SeriesObjective, SnapshotObjective
 from studyrunner.training.optimisers import OPTIMISERS
 from studyrunner.training.recipes import RECIPES, RunSpec, batch_count
@@ -27,12 +31,26 @@ class DivergedError(ArithmeticError):
 
 
 class Trainer:
-    def __init__(self, spec: RunSpec, batches: Batches, *, tuned: bool = True) -> None:
+    """Without `tuned`, it takes PyTorch's plain layers and records no steps."""
+
+    def __init__(
+        self,
+        spec: RunSpec,
+        batches: Batches,
+        *,
+        tuned: bool = True,
+        recorder: Recorder | None = None,
+    ) -> None:
         self.spec, self._device = spec, batches.device
+        on_cpu = self._device.type == "cpu"
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(spec.seed)
-            on_cpu = self._device.type == "cpu"
             self.network = build(spec.model, tuned=tuned and on_cpu).to(self._device)
+        self._slow_layers = None
+        if tuned and not on_cpu and not spec.model.factory and not spec.model.takes_series:
+            self._slow_layers = gpu.tune(
+                spec.model.architecture, self.network.encoder, self.network.decoder
+            )
         self._batches, self._part = batches, spec.model.part_size(self._device.type)
         self.evaluator = Evaluator(self.network, batches, self._part)
         self._objective: SnapshotObjective | SeriesObjective
@@ -54,18 +72,26 @@ class Trainer:
         self._best, self._best_epoch = [tensor.clone() for tensor in kept], torch.tensor(0)
         self.kept_epoch: int | None = None
         self._plan: tuple[int, list[tuple[Tensor, Tensor]]] = (-1, [])
-        self._step: Step = self._eager_step
-        if tuned and batches.resident and not spec.model.takes_series:
-            self._step = CapturedStep(self._eager_step, self._tensors())
+        self._replayer = None
+        if recorder or (tuned and batches.resident):
+            watched = [*self.network.modules(), *filter(None, [self._objective.penalty])]
+            self._replayer = Replayer(recorder or cuda_recorder(), self._tensors(), watched)
+            self._replayer.take_recorder()
 
     @property
     def epoch(self) -> float:
         return self.steps / self.batches_per_epoch
 
     @property
-    def capture_refusal(self) -> str | None:
-        """Why the eager step is used on a GPU, if it is."""
-        return self._step.refusal if isinstance(self._step, CapturedStep) else None
+    def slowdowns(self) -> list[str]:
+        """What keeps this run from its full speed on a GPU."""
+        refusal = self._replayer and self._replayer.refusal
+        found = [
+            self._batches.why_not_resident,
+            self._slow_layers,
+            refusal and f"it is trained with the eager step, as {refusal}",
+        ]
+        return [slowdown for slowdown in found if slowdown]
 
     def _tensors(self) -> list[Tensor]:
         own = [self._sums, self._objective.alive]
@@ -83,6 +109,8 @@ class Trainer:
     def load_state(self, state: dict[str, Tensor]) -> None:
         steps = torch.tensor(0)
         for index, tensor in enumerate(self._saved(steps)):
+            if state[str(index)].shape != tensor.shape:
+                raise ValueError("the checkpoint is that of another run")
             tensor.copy_(state[str(index)])
         self.steps = int(steps)
 
@@ -94,13 +122,17 @@ class Trainer:
             progress = self.epoch / self.spec.epochs
             self._rate.fill_(self.spec.learning_rate * self._recipe.rate(progress))
             self._weight.fill_(self.spec.weight_at(self.epoch))
-            if self.spec.model.factory:  # for dropout and the like
+            if self.spec.model.factory or is_custom(self.spec.model.model):  # dropout and the like
                 torch.manual_seed(self.spec.seed << 32 | self.steps)
             if self.network.training != (learning := progress < self._recipe.statistics_until):
                 self.network.train(learning)
-            self._step(*self._batches_of(epoch)[batch])
+            indices, noise = self._batches_of(epoch)[batch]
+            self._run((len(indices), learning), self._step, indices, noise)
             self.steps += 1
-            self._optimiser.maintain(self.steps)
+            if self.steps == 1:
+                self._optimiser.after_first_step()
+            if (every := self._optimiser.REFRESH_EVERY) and self.steps % every == 0:
+                self._run("refresh", self._optimiser.refresh)
             if batch + 1 == self.batches_per_epoch:
                 self._end_epoch(epoch + 1)
             if time.monotonic() >= deadline:
@@ -118,7 +150,13 @@ class Trainer:
             self._plan = epoch, list(zip(*pieces, strict=True))
         return self._plan[1]
 
-    def _eager_step(self, indices: Tensor, noise: Tensor) -> None:
+    def _run(self, key: Hashable, work: Callable[..., None], *inputs: Tensor) -> None:
+        if self._replayer:
+            self._replayer.run(key, work, *inputs)
+        else:
+            work(*inputs)
+
+    def _step(self, indices: Tensor, noise: Tensor) -> None:
         self._sums += self._objective.backward(indices, noise, self._weight)
         self._optimiser.step(self._rate)
         self._hold_pruned()

@@ -27,14 +27,14 @@ class SnapshotObjective:
     def __init__(
         self, spec: ModelSpec, network: Autoencoder, batches: Batches, *, in_parts: bool
     ) -> None:
-        self._batches, self._penalty = batches, penalty_of(spec.model)
+        self._batches, self.penalty = batches, penalty_of(spec.model)
         outer = sum(math.prod(size) > _INNER for size in spec.architecture.sizes[1:]) + 1
         self._part = spec.part_size()
         if not in_parts or spec.factory or not spec.architecture.channels:
             outer, self._part = 0, 10**9
         self._stages = network.stages(min(outer, len(spec.architecture.channels)))
         self.indices = torch.from_numpy(batches.samples.indices(TRAINING))
-        self.noise_width = spec.latent_dim * self._penalty.samples
+        self.noise_width = spec.latent_dim * self.penalty.samples
         self.alive = torch.ones(spec.latent_dim, device=batches.device)
 
     def backward(self, indices: Tensor, noise: Tensor, weight: Tensor) -> Tensor:
@@ -43,7 +43,7 @@ class SnapshotObjective:
         count = -(-len(indices) // self._part)
         inputs = [self._batches.fetch(part) for part in indices.tensor_split(count)]
         code = encode(_joined([entry(x) for x, _ in inputs]))
-        hidden = decode(self._penalty.sample(code, noise) * self.alive)
+        hidden = decode(self.penalty.sample(code, noise) * self.alive)
         error, gradients = code.new_zeros(()), []
         for (x, present), part in zip(inputs, hidden.detach().tensor_split(count), strict=True):
             output = leave(part.requires_grad_())
@@ -51,7 +51,7 @@ class SnapshotObjective:
             output.backward(gradient)
             error += share
             gradients.append(part.grad)
-        penalty = self._penalty(code)
+        penalty = self.penalty(code)
         if penalty.requires_grad:
             torch.autograd.backward([hidden, penalty], [_joined(gradients), weight])
         else:
@@ -69,6 +69,7 @@ class SeriesObjective:
 
     def __init__(self, spec: ModelSpec, network: Hierarchical, batches: Batches) -> None:
         self._network, self._batches, self._options = network, batches, spec.options
+        self.penalty = None  # the network gives its own divergence
         training = torch.from_numpy(batches.samples.indices(TRAINING))
         self._total = len(batches.samples.role)
         copies = range(1 + spec.options["resamples"])

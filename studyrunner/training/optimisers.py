@@ -1,17 +1,25 @@
 """Optimisers whose whole state is tensors, so that a step can be captured and checkpointed."""
 
+from collections.abc import Callable
+from functools import partial
 from math import prod
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
-from torch.optim.adamax import adamax
 
 from studyrunner.models.kernels import product
+from studyrunner.models.streams import side_by_side
+from studyrunner.training.orthonormal import orthonormalised
+
+T = TypeVar("T")
 
 
 class Adam:
     """PyTorch's fused Adam, without the optimiser class, whose first use imports the compiler."""
+
+    REFRESH_EVERY: int | None = None  # steps
 
     def __init__(self, network: nn.Module) -> None:
         self.parameters: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
@@ -37,18 +45,27 @@ class Adam:
             lr=rate, weight_decay=0.0, eps=1e-8, maximize=False,
         )  # fmt: skip
 
-    def maintain(self, steps: int) -> None:
-        """Occasional work between steps, which may synchronise with the device."""
+    def after_first_step(self) -> None:
+        """Work that needs a first gradient. It alone may wait for the device."""
+
+    def refresh(self) -> None:
+        """Work that is due every `REFRESH_EVERY` steps."""
 
 
 class Adamax(Adam):
+    """Adam with the largest recent gradient as its scale (Kingma and Ba, arXiv:1412.6980)."""
+
     @torch.no_grad()
     def step(self, rate: Tensor) -> None:
-        adamax(
-            self.parameters, self.gradients(), self.first, self.second, self.steps,
-            foreach=True, capturable=rate.is_cuda, eps=1e-8, beta1=0.9, beta2=0.999,
-            lr=rate, weight_decay=0.0,  # type: ignore[arg-type]
-        )  # fmt: skip
+        gradients = self.gradients()
+        torch._foreach_add_(self.steps, 1)
+        torch._foreach_lerp_(self.first, gradients, 0.1)
+        sizes = torch._foreach_add(torch._foreach_abs(gradients), 1e-8)
+        torch._foreach_mul_(self.second, 0.999)
+        torch._foreach_maximum_(self.second, sizes)
+        moves = torch._foreach_div(self.first, self.second)
+        torch._foreach_mul_(moves, rate / (1 - 0.9 ** self.steps[0]))
+        torch._foreach_sub_(self.parameters, moves)
 
 
 class _Basis:
@@ -71,22 +88,33 @@ class _Basis:
             rows = gradient.T if side else gradient
             covariance.lerp_(product(rows, rows.T), 1 - decay)
 
-    def refresh(self, second: Tensor, exact: bool) -> None:
-        """One step of subspace iteration; Adam's second moments follow their vectors."""
+    def _scaled_covariances(self) -> list[Tensor]:
+        """Of size 1, and positive definite. One that is zero or not finite prefers no direction."""
+        scaled = []
+        for covariance in self.covariances:
+            unit = (covariance / covariance.diagonal().max()).nan_to_num_(0, 0, 0)
+            unit.diagonal().add_(1e-7)
+            scaled.append(unit)
+        return scaled
+
+    def diagonalise(self) -> None:
+        for vectors, covariance in zip(self.vectors, self._scaled_covariances(), strict=True):
+            vectors.copy_(torch.linalg.eigh(covariance.double())[1].flip(1))
+
+    def iterated(self, second: Tensor) -> list[Tensor]:
+        """The vectors after a step of subspace iteration, sorted and yet to be orthonormalised.
+
+        Adam's second moments are sorted along with them.
+        """
+        images = []
         for side, vectors, covariance in zip(
-            self.sides, self.vectors, self.covariances, strict=True
+            self.sides, self.vectors, self._scaled_covariances(), strict=True
         ):
-            size = covariance.diagonal().max()
-            if not 0 < size < torch.inf:
-                continue
-            scaled = covariance / size + 1e-7 * torch.eye(len(vectors), device=size.device)
-            if exact:
-                vectors.copy_(torch.linalg.eigh(scaled.double())[1].flip(1))
-                continue
-            image = product(scaled, vectors)
+            image = product(covariance, vectors)
             order = (vectors * image).sum(dim=0).argsort(descending=True, stable=True)
             second.copy_(second.index_select(side, order))
-            vectors.copy_(torch.linalg.qr(image[:, order])[0])
+            images.append(image[:, order])
+        return images
 
 
 class Soap(Adam):
@@ -94,7 +122,7 @@ class Soap(Adam):
 
     BETAS = (0.8, 0.95)
     LARGEST = 300  # side of a weight, beyond which it is not rotated
-    EVERY = 10  # steps between refreshes of the bases
+    REFRESH_EVERY = 10
     WIDE = 1024  # inputs, beyond which a layer's steps shrink so that its outputs move no further
 
     def __init__(self, network: nn.Module) -> None:
@@ -108,36 +136,55 @@ class Soap(Adam):
     def state(self) -> list[Tensor]:
         return super().state() + [t for b in self.bases for t in (*b.vectors, *b.covariances)]
 
+    def _for_each_parameter(self, job: Callable[[int], T]) -> list[T]:
+        jobs = [partial(job, index) for index in range(len(self.parameters))]
+        return side_by_side(jobs, self.parameters[0].device)
+
     @torch.no_grad()
     def step(self, rate: Tensor) -> None:
-        gradients = [g.reshape(m.shape) for g, m in zip(self.gradients(), self.first, strict=True)]
-        rotated = [b.rotate(g).contiguous() for b, g in zip(self.bases, gradients, strict=True)]
-        moves = [torch.zeros_like(moment) for moment in self.first]
+        gradients = self.gradients()
+
+        def rotate(index: int) -> tuple[Tensor, Tensor]:
+            basis, gradient = self.bases[index], gradients[index].reshape(self.bases[index].sizes)
+            basis.observe(gradient, self.BETAS[1])
+            return basis.rotate(gradient).contiguous(), torch.zeros_like(self.first[index])
+
+        def move(index: int) -> None:
+            basis, parameter = self.bases[index], self.parameters[index]
+            change = basis.rotate(moves[index], back=True).view(parameter.shape)
+            parameter.add_(change, alpha=min(1, self.WIDE / basis.sizes[1]))
+
+        rotated, moves = map(list, zip(*self._for_each_parameter(rotate), strict=True))
         adam(
             moves, rotated, self.first, self.second, [], self.steps,
             fused=True, capturable=rate.is_cuda, amsgrad=False, beta1=self.BETAS[0],
             beta2=self.BETAS[1], lr=rate, weight_decay=0.0, eps=1e-8, maximize=False,
         )  # fmt: skip
-        for parameter, basis, gradient, move in zip(
-            self.parameters, self.bases, gradients, moves, strict=True
-        ):
-            damping = min(1, self.WIDE / basis.sizes[1])
-            parameter.add_(basis.rotate(move, back=True).view(parameter.shape), alpha=damping)
-            basis.observe(gradient, self.BETAS[1])
+        self._for_each_parameter(move)
 
     @torch.no_grad()
-    def maintain(self, steps: int) -> None:
-        if steps != 1 and steps % self.EVERY:
-            return
-        for basis, first, second, count in zip(
-            self.bases, self.first, self.second, self.steps, strict=True
-        ):
-            momentum = basis.rotate(first, back=True)
-            basis.refresh(second, exact=steps == 1)
-            first.copy_(basis.rotate(momentum))
-            if steps == 1:  # the moments so far belong to no basis
-                for tensor in (first, second, count):
-                    tensor.zero_()
+    def after_first_step(self) -> None:
+        for basis in self.bases:
+            basis.diagonalise()
+        torch._foreach_zero_([*self.first, *self.second, *self.steps])  # they belong to no basis
+
+    @torch.no_grad()
+    def refresh(self) -> None:
+        """Moves the bases on, and carries the momentum over into them."""
+
+        def leave_old(index: int) -> list[Tensor]:
+            basis, first = self.bases[index], self.first[index]
+            first.copy_(basis.rotate(first, back=True))
+            return basis.iterated(self.second[index])
+
+        def enter_new(index: int) -> None:
+            self.first[index].copy_(self.bases[index].rotate(self.first[index]))
+
+        images = [image for own in self._for_each_parameter(leave_old) for image in own]
+        vectors = [vectors for basis in self.bases for vectors in basis.vectors]
+        for old, new in zip(vectors, orthonormalised(images), strict=True):
+            old.copy_(new)
+        self._for_each_parameter(enter_new)
 
 
 class WideSoap(Soap):

@@ -11,8 +11,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_TOP_PAD = -1, -3, -2
 def claim_card(share: float) -> torch.device:
     """Runs that share a card must not take each other's memory."""
     torch.cuda.set_per_process_memory_fraction(float(share))
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.deterministic = True  # a run must repeat, also across checkpoints
     torch.backends.cudnn.allow_tf32 = False  # metrics must not depend on the card
+    torch.set_float32_matmul_precision("highest")
     return torch.device("cuda")
 
 

@@ -14,6 +14,12 @@ from studyrunner.training.loop import CURVE, DivergedError, Trainer
 from studyrunner.training.recipes import RunSpec
 from studyrunner.training.scoring import Outcome, score
 
+_CHECKPOINT_VERSION = 2
+
+
+class UnusableCheckpointError(ValueError):
+    pass
+
 
 class Training:
     def __init__(self, spec: RunSpec, data: DeviceData, checkpoint: bytes | None = None) -> None:
@@ -21,21 +27,39 @@ class Training:
         self._began, self._started = time.monotonic(), time.time()
         self.trainer = Trainer(spec, data.batches(spec.model))
         self.rungs: list[dict[str, Any]] = []  # scores on the way, for successive halving
+        self.remarks: list[str] = []  # for the `reason` column
         self.divergence: str | None = None
-        if checkpoint:
+        if checkpoint is not None:
+            self._resume(checkpoint)
+
+    def _resume(self, checkpoint: bytes) -> None:
+        try:
             state = safetensors.torch.load(checkpoint)
             notes = json.loads(state["notes"].numpy().tobytes())
             self.trainer.load_state(state)
-            self._began -= notes["seconds"]
-            self.rungs = notes["rungs"]
+        except (safetensors.SafetensorError, KeyError, ValueError) as error:
+            raise UnusableCheckpointError("is damaged") from error
+        # Version 1 turned the latents when pruning began, which no column would show.
+        pruning = self._spec.prune_from_epoch
+        if "version" not in notes and pruning and self.trainer.epoch >= pruning:
+            raise UnusableCheckpointError("may hold aligned latents")
+        self._began -= notes["seconds"]
+        self.rungs, self.remarks = notes["rungs"], notes.get("remarks", [])
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
     def checkpoint(self) -> bytes:
-        notes = json.dumps({"seconds": self.seconds, "rungs": self.rungs}).encode()
-        extra = {"notes": torch.frombuffer(bytearray(notes), dtype=torch.uint8)}
+        notes = {
+            "version": _CHECKPOINT_VERSION,
+            "seconds": self.seconds,
+            "rungs": self.rungs,
+            "remarks": self.remarks,
+        }
+        extra = {
+            "notes": torch.frombuffer(bytearray(json.dumps(notes), "utf-8"), dtype=torch.uint8)
+        }
         return safetensors.torch.save(self.trainer.state() | extra)
 
     def advance(self, until_epoch: int, seconds: float) -> bool:
@@ -83,6 +107,6 @@ class Training:
             rough=rough,
         )
         row["kept_epoch"] = trainer.kept_epoch
-        if trainer.capture_refusal and not row["reason"]:
-            row["reason"] = f"trained with the eager step, as {trainer.capture_refusal}"
+        remarks = [row["reason"], *self.remarks, *trainer.slowdowns]
+        row["reason"] = "; ".join(filter(None, remarks)) or None
         return row, contents

@@ -3,15 +3,26 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 
 from studyrunner.data.snapshots import Samples
 from studyrunner.models.architecture import Architecture
 from studyrunner.models.spec import ModelSpec
 from studyrunner.training.batches import Batches
+from studyrunner.training.process import claim_card
 from studyrunner.training.recipes import RunSpec
 
 SMALL = Architecture((1, 12, 10), (4,), (16,), "elu")
+SERIES = {"groups": 2, "group_dim": 2, "width": 8, "resamples": 1, "amplitude": 0.3, "offset": 0.3}
+CUDA = pytest.param(
+    "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+)
+
+
+def claimed(name):
+    """The device, set up as a worker would."""
+    return claim_card(1) if name == "cuda" else torch.device("cpu")
 
 
 def batches_of(values, weight=None, device="cpu"):
@@ -25,7 +36,7 @@ def batches_of(values, weight=None, device="cpu"):
         .mean(axis=0)
     )
     return Batches(
-        Samples(values, role, weight, coverage, bool(np.isnan(values).any())), torch.device(device)
+        Samples(values, role, weight, coverage, bool(np.isnan(values).any())), claimed(device)
     )
 
 
@@ -41,3 +52,9 @@ def spec_of(model="uae", latent_dim=2, options=None, **changes):
         ModelSpec(model, latent_dim, SMALL, None, options or {}), 0.1, 0, "fast", 6, 16, 1e-2
     )
     return replace(spec, **changes)
+
+
+def series_spec(**changes):
+    """LSH-VAE, which takes the samples of `circle` as series of 12 steps."""
+    model = ModelSpec("lsh_vae", 2, Architecture(SMALL.shape, (), (), ""), None, SERIES)
+    return replace(RunSpec(model, 1e-3, 0, "fast_series", 3, 30, 2e-3), **changes)

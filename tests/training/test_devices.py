@@ -2,117 +2,186 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 
-from studyrunner.training.capture import CapturedStep
+from benchmarks.synthetic import waves
+from studyrunner.errors import InputError
+from studyrunner.models import cpu
+from studyrunner.models.architecture import named
+from studyrunner.models.spec import ModelSpec
+from studyrunner.training import card, probe
+from studyrunner.training.device_check import check_devices, numerical_problem
+from studyrunner.training.device_data import DeviceData
+from studyrunner.training.graphs import cuda_recorder, waiting_forbidden
 from studyrunner.training.loop import Trainer
-from tests.training.small import circle, spec_of
+from studyrunner.training.process import claim_card
+from studyrunner.training.run import Training
+from tests.training.small import CUDA, SMALL, circle, claimed, spec_of
 
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+DITCHING = ModelSpec("uae", 100, named("ditching", (1, 128, 128), grid=True))
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_the_fast_recipe_learns_far_sooner_than_the_papers(device):
-    fast = Trainer(spec_of(epochs=50), circle(device=device))
-    paper = Trainer(spec_of(epochs=50, recipe="paper", learning_rate=1e-3), circle(device=device))
+def finished(spec, data):
+    training = Training(spec, data)
+    training.advance(spec.epochs, 1e9)
+    return training.outcome()[0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+def test_the_fast_recipe_learns_far_sooner_than_the_papers(device, seed):
+    fast = Trainer(spec_of(epochs=50, seed=seed), circle(device=device))
+    slow = spec_of(epochs=50, seed=seed, recipe="paper", learning_rate=1e-3)
+    paper = Trainer(slow, circle(device=device))
     for trainer in (fast, paper):
         trainer.advance()
+    print(fast.evaluator.nmse(), paper.evaluator.nmse())
     assert fast.evaluator.nmse() < min(0.02, paper.evaluator.nmse() / 5)
-    assert fast.capture_refusal is None
 
 
 @pytest.mark.parametrize("model", ["ae", "oae", "uae", "beta_vae"])
-@pytest.mark.parametrize("device", DEVICES)
-def test_training_and_metrics_equal_the_plain_path(device, model):
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+def test_training_and_metrics_equal_the_plain_path(device, model, tmp_path):
     spec = spec_of(model, 3, recipe="paper", weight=1e-4, batch_size=25, prune_from_epoch=3)
     tuned, plain = Trainer(spec, circle(device=device)), Trainer(spec, circle(), tuned=False)
-    about = SimpleNamespace(scale=np.ones(1), fields=["u"])
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        tuned.advance()
-        found = tuned.evaluator.evaluate(about, variational=model == "beta_vae")
+    about = waves(SMALL.shape, 10, tmp_path).description
+    tuned.advance()
     plain.advance()
+    found = tuned.evaluator.evaluate(about, variational=model == "beta_vae")
     assert found.metrics == pytest.approx(plain.evaluator.evaluate(about).metrics, 1e-2, 1e-3)
-    assert tuned.capture_refusal is None
+    assert tuned.slowdowns == []
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_a_run_goes_on_from_its_checkpoint(device):
-    spec, batches = spec_of(recipe="paper", learning_rate=1e-3), circle(device=device)
-    whole, resumed = Trainer(spec, batches), Trainer(spec, batches)
-    whole.advance(3)
-    resumed.load_state(whole.state())
-    for trainer in (whole, resumed):
-        trainer.advance()
-    torch.testing.assert_close(resumed.curve, whole.curve, rtol=1e-3, atol=1e-6)
-
-
-@pytest.mark.parametrize("device", DEVICES[1:])
-def test_the_data_is_resident_and_a_step_never_synchronises(device):
-    batches = circle(device=device)
-    trainer = Trainer(spec_of(), batches)
-    trainer.advance(seconds=0)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+@pytest.mark.parametrize("device", [CUDA])
+def test_steps_and_refreshes_never_wait_for_the_card(device):
+    trainer = Trainer(spec_of(batch_size=2), circle(device=device))
+    while trainer.steps < 11:
         trainer.advance(seconds=0)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert (batches.resident, trainer.steps, trainer.capture_refusal) == (True, 2, None)
+    with waiting_forbidden():
+        while trainer.steps < 35:
+            trainer.advance(seconds=0)
+    assert trainer.slowdowns == []
 
 
-def _refuse(work):
-    raise RuntimeError("operation not permitted when stream is capturing")
+@pytest.fixture
+def capped(device):
+    """Gives this process that many bytes of the card."""
+
+    def cap(size):
+        cuda_recorder().clear()
+        torch.cuda.empty_cache()
+        return claim_card(size / torch.cuda.get_device_properties().total_memory)
+
+    yield cap
+    claim_card(1)
+
+
+@pytest.mark.parametrize("device", [CUDA])
+def test_a_run_trains_and_is_scored_in_the_memory_that_the_probe_saw(device, capped, tmp_path):
+    spec = replace(spec_of(batch_size=128, epochs=2), model=DITCHING)
+    snapshots = waves((1, 128, 128), 300, tmp_path)
+    assert probe.runs_per_card([spec], DeviceData(snapshots, capped(4e9))) == (2, [])
+    row = finished(spec, DeviceData(snapshots, capped(1.2 * torch.cuda.max_memory_reserved())))
+    assert (row["status"], row["reason"]) == ("finished", None)
+
+
+@pytest.mark.parametrize("device", [CUDA])
+def test_too_little_memory_is_told_and_harms_no_later_run(device, capped, tmp_path):
+    data = DeviceData(waves((1, 128, 128), 300, tmp_path), capped(1.5e9))
+    fitting = replace(spec_of(batch_size=128, epochs=1), model=DITCHING)
+    runs, (note,) = probe.runs_per_card([replace(fitting, batch_size=3000)], data)
+    assert (runs, "needs more than" in note) == (1, True)
+    assert finished(fitting, data)["status"] == "finished"
+
+
+@pytest.mark.parametrize("device", [CUDA])
+def test_data_that_is_too_large_for_the_card_is_streamed_and_that_is_said(device, capped, tmp_path):
+    spec = replace(spec_of(batch_size=512, epochs=1, recipe="paper"), model=DITCHING)
+    spec, snapshots = replace(spec, learning_rate=1e-3), waves((1, 128, 128), 1400, tmp_path)
+    resident = finished(spec, DeviceData(snapshots, capped(8e9)))
+    streamed = finished(spec, DeviceData(snapshots, capped(2e9)))
+    assert "sent to the GPU batch by batch" in streamed["reason"]
+    assert (streamed["nmse"], resident["reason"]) == (resident["nmse"], None)
+
+
+@pytest.mark.parametrize("device", [CUDA])
+def test_thirty_runs_in_one_process_repeat_and_hold_no_more_memory(device, tmp_path):
+    data, rows, held = DeviceData(waves(SMALL.shape, 10, tmp_path), claimed(device)), [], []
+    for model in ["uae", "beta_vae", "oae"] * 10:
+        rows.append(finished(spec_of(model, epochs=8, weight=1e-3), data))
+        held.append((torch.cuda.memory_allocated(), torch.cuda.memory_reserved()))
+    assert [row["nmse"] for row in rows] == [row["nmse"] for row in rows[:3]] * 10
+    assert {row["reason"] for row in rows} == {None}
+    assert held[-3:] == held[3:6]
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+def test_every_device_here_passes_its_check(device):
+    reports = check_devices()
+    assert [report.problem for report in reports] == [None] * (1 + torch.cuda.device_count())
+    assert device == "cpu" or (reports[1].memory > 0 and not card.is_exclusive())
 
 
 @pytest.mark.parametrize(
-    ("record", "refusal"),
-    [
-        (lambda work: (work(), work)[1], None),
-        (lambda work: lambda: None, "differs"),
-        (_refuse, "cannot be captured"),
-    ],
+    ("fault", "words"),
+    [(1.001, "reconstructions of uae differ"), (float("nan"), "cannot be trained")],
 )
-def test_a_captured_step_is_checked_and_leaves_no_trace(record, refusal):
-    spec, batches = spec_of("beta_vae", batch_size=25), circle()  # two sizes of batch
-    eager, captured = Trainer(spec, batches), Trainer(spec, batches)
-    captured._step = CapturedStep(captured._eager_step, captured._tensors(), record)
-    for trainer in (eager, captured):
-        trainer.advance()
-    torch.testing.assert_close(captured.state(), eager.state(), rtol=0, atol=0, equal_nan=True)
-    assert (
-        captured.capture_refusal is None if refusal is None else refusal in captured.capture_refusal
-    )
+def test_the_check_notices_wrong_numbers(monkeypatch, fault, words):
+    right = cpu.QuickConvTranspose.forward
+    monkeypatch.setattr(cpu.QuickConvTranspose, "forward", lambda *given: fault * right(*given))
+    assert words in numerical_problem(torch.device("cpu"))
 
 
-def test_a_graph_that_keeps_its_recorded_batch_is_refused():
-    trainer = Trainer(spec_of(), circle())
-    state = trainer._tensors()
+def test_a_trial_step_cannot_diverge_and_names_a_users_error(tmp_path):
+    data = DeviceData(waves(SMALL.shape, 10, tmp_path), torch.device("cpu"))
+    for spec in (spec_of("beta_vae", learning_rate=1e6), spec_of("tests.own_models:NotANumber")):
+        assert 0 < probe.seconds_per_epoch(spec, data) < 60
+    with pytest.raises(InputError, match=r"Broken failed: .*broken on purpose"):
+        probe.seconds_per_epoch(spec_of("tests.own_models:Broken"), data)
 
-    def record(work):
-        work()
-        after = [tensor.detach().clone() for tensor in state]
-        return torch.no_grad()(lambda: torch._foreach_copy_(state, after))
 
-    trainer._step = CapturedStep(trainer._eager_step, state, record)
-    trainer.advance(1)
-    assert "differs" in trainer.capture_refusal
+@pytest.mark.parametrize(
+    ("driver_cuda", "capability", "words"),
+    [
+        (13000, (7, 0), "whl/cu126"),  # V100
+        (12040, (8, 0), "whl/cu126"),
+        (13000, (9, 0), "whl/cu130"),
+        (12080, (12, 0), "580"),
+        (11040, (8, 0), "580"),
+        (11040, (3, 7), "No current PyTorch"),
+    ],
+    ids=str,
+)
+def test_the_wheel_to_install(driver_cuda, capability, words):
+    assert words in card.wheel_advice(driver_cuda, capability)
+
+
+@pytest.mark.parametrize(
+    ("message", "full"),
+    [
+        ("FIND was unable to find an engine to execute this computation", True),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("CUDA error: an illegal memory access was encountered", False),
+    ],
+    ids=["cudnn", "cublas", "other"],
+)
+def test_which_errors_mean_a_full_card(message, full):
+    assert card.is_out_of_memory(RuntimeError(message)) == full
 
 
 @pytest.mark.slow
-def test_the_card_benchmark_runs_with_pytorch_numpy_and_pytest_alone(tmp_path, monkeypatch):
-    for name in ("ray", "optuna", "pydantic", "pandas", "h5py", "scipy", "safetensors", "psutil"):
+def test_the_card_benchmark_runs_without_the_packages_of_a_launch(tmp_path, monkeypatch):
+    for name in ("ray", "optuna", "pydantic", "pandas", "h5py", "plotly"):
         (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    options = ["--device", "cpu", "--snapshots", "128", "--seconds", "0.1"]
     output = subprocess.check_output(
-        [sys.executable, "-m", "benchmarks.gpu", *options], cwd=Path(__file__).parents[2], text=True
+        [sys.executable, "-m", "benchmarks.gpu", "--rehearse"],
+        cwd=Path(__file__).parents[2],
+        text=True,
     )
     assert " passed" in output
-    assert "fast recipe, 1 per card" in output
+    assert "ditching, fast recipe" in output

@@ -1,0 +1,44 @@
+"""A prepared data set made in memory, for machines that lack the packages to read one."""
+
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from studyrunner.data.description import TRAINING, VALIDATION, Description
+from studyrunner.data.geometry import Geometry
+from studyrunner.data.snapshots import Samples, Snapshots
+
+STEPS = 12  # per simulation
+
+
+def waves(shape: tuple[int, ...], simulations: int, folder: Path) -> Snapshots:
+    """Waves of unit variance, each simulation's at its own speed; a tenth are held out."""
+    simulation, time = np.divmod(np.arange(simulations * STEPS), STEPS)
+    role = np.where(simulation % 10 == 9, VALIDATION, TRAINING).astype(np.int8)
+    phase = (simulation + time * (0.3 + 0.4 * simulation / simulations)).astype(np.float32)
+    values = np.sin(np.linspace(0, 20, prod(shape), dtype=np.float32) + phase[:, None])
+    values *= np.float32(2**0.5)
+    weight, coverage = np.ones(shape, np.float32), np.full(shape[0], float(prod(shape[1:])))
+    about = Description(
+        fingerprint="",
+        origin="waves",
+        synthetic=True,
+        fields=[f"u{index}" for index in range(shape[0])],
+        units=[""] * shape[0],
+        geometry=Geometry(("x", "y", "z")[: len(shape) - 1], shape[1:]),
+        mean=np.zeros(shape),
+        scale=np.ones(shape[0]),
+        weight=weight,
+        role=role,
+        simulation=simulation,
+        time=time.astype(float),
+        parameters=np.empty((simulations, 0)),
+        parameter_names=[],
+        coverage=coverage,
+        gaps=0,
+        notes=[],
+    )
+    return Snapshots(
+        folder, about, Samples(values.reshape(-1, *shape), role, weight, coverage, False)
+    )

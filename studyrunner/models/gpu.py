@@ -1,0 +1,155 @@
+"""The same layers, evaluated in the ways that are fastest on a GPU.
+
+Parameters keep their names and shapes, so weights pass freely between this form and the plain
+one.
+"""
+
+# mypy: allow-untyped-calls
+
+import copy
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from studyrunner.models.architecture import Architecture
+from studyrunner.models.kernels import channels_last
+from studyrunner.models.network import layers
+from studyrunner.models.streams import side_by_side
+
+_MATRIX_UNITS = (8, 0)  # the compute capability from which they take float32
+_TOLERANCE = 0.01  # relative; rounding can put a value on the other side of an activation's kink
+
+
+class _Convolution(torch.autograd.Function):
+    """An activation, and then a convolution."""
+
+    @staticmethod
+    def forward(
+        context: Any, x: Tensor, weight: Tensor, bias: Tensor, layer: "_FusedLayer"
+    ) -> Tensor:
+        from studyrunner.models.gpu_kernels import convolve
+
+        x, context.layer = channels_last(x), layer
+        context.save_for_backward(x, weight)
+        return convolve(
+            x, weight, layer.fine_size, up=layer.transposed, activation=layer.activation, bias=bias
+        ).detach()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        from studyrunner.models.gpu_kernels import convolve, parameter_gradients
+
+        (x, weight), layer = context.saved_tensors, context.layer
+        gradient, up, activation = channels_last(gradient), layer.transposed, layer.activation
+
+        def passed_back() -> Tensor | None:
+            if not context.needs_input_grad[0]:
+                return None
+            slope_at = x if activation else None
+            return convolve(
+                gradient,
+                weight,
+                layer.fine_size,
+                up=not up,
+                activation=activation,
+                slope_at=slope_at,
+            )
+
+        jobs: list[Callable[[], Any]] = [
+            passed_back,
+            lambda: parameter_gradients(x, gradient, up=up, activation=activation),
+        ]
+        passed, parameters = side_by_side(jobs, x.device)
+        return passed, *parameters, None
+
+
+class _Dense(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(x, weight)
+        return nn.functional.linear(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        x, weight = context.saved_tensors
+        jobs: list[Callable[[], Any]] = [
+            lambda: gradient @ weight if context.needs_input_grad[0] else None,
+            lambda: gradient.T @ x,
+            lambda: gradient.sum(dim=0),
+        ]
+        return tuple(side_by_side(jobs, x.device))
+
+
+class _FusedLayer(nn.Module):
+    """Takes the place of a convolution, and of the activation before it if there is one."""
+
+    def __init__(
+        self, plain: nn.Conv2d | nn.ConvTranspose2d, fine_size: tuple[int, ...], activation: str
+    ) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(channels_last(plain.weight.detach()))
+        self.bias = plain.bias
+        self.transposed, self.fine_size, self.activation = plain.transposed, fine_size, activation
+
+    def forward(self, x: Tensor) -> Any:
+        return _Convolution.apply(x, self.weight, self.bias, self)
+
+
+class QuickLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Any:
+        return _Dense.apply(input, self.weight, self.bias)
+
+
+def fuse(plan: Architecture, encoder: nn.Sequential, decoder: nn.Sequential) -> None:
+    """Switch the 2-D convolutions that `network.layers` made to the Triton kernels, in place."""
+    fine_sizes = [size[1:] for size in plan.sizes[:-1]]
+    for stack, sizes in ((encoder, iter(fine_sizes)), (decoder, reversed(fine_sizes))):
+        for index, layer in enumerate(list(stack)):
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+                stack[index] = _FusedLayer(layer, next(sizes), plan.activation if index else "")
+                if index:
+                    stack[index - 1] = nn.Identity()
+
+
+def _output_and_gradients(network: nn.Module, x: Tensor) -> list[Tensor]:
+    output = network(x)
+    gradients = torch.autograd.grad(output, list(network.parameters()), x)
+    return [tensor.detach().cpu() for tensor in (output, *gradients)]
+
+
+@cache
+def fusing_problem(plan: Architecture, device: torch.device) -> str | None:
+    """Compiles the kernels for these layers, and compares them with PyTorch's on the CPU."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        plain, x = layers(plan, 4, 1), torch.randn(3, *plan.shape)
+    encoder, decoder = (copy.deepcopy(stack).to(device) for stack in plain)
+    fuse(plan, encoder, decoder)
+    try:
+        found = _output_and_gradients(nn.Sequential(encoder, decoder), x.to(device))
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # Triton is missing, or finds no C compiler, or fails in its own way
+        return f"Triton does not work here ({str(error).strip().partition(chr(10))[0]})"
+    wanted = _output_and_gradients(nn.Sequential(*plain), x)
+    if all((a - b).norm() <= _TOLERANCE * b.norm() for a, b in zip(found, wanted, strict=True)):
+        return None
+    return "Triton's results differ from the CPU's"
+
+
+def tune(plan: Architecture, encoder: Any, decoder: Any) -> str | None:
+    """Switch layers that are on a card to their fast forms. Says why, if some stay slow."""
+    for layer in (*encoder, *decoder):
+        if isinstance(layer, nn.Linear):
+            layer.__class__ = QuickLinear
+    device = next(encoder.parameters()).device
+    has_matrix_units = torch.cuda.get_device_capability(device) >= _MATRIX_UNITS
+    if len(plan.shape) != 3 or not plan.channels or not has_matrix_units:
+        return None
+    if problem := fusing_problem(plan, device):
+        return f"its convolutions are cuDNN's slower ones, as {problem}"
+    fuse(plan, encoder, decoder)
+    return None
