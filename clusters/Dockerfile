@@ -1,5 +1,5 @@
 # The image for KubeRay. From the repository's root:
-#   docker build -f clusters/Dockerfile -t studyrunner .
+#   docker build -f clusters/Dockerfile -t studyrunner:0.1 .
 FROM python:3.11-slim
 
 # KubeRay's health probes call wget.
@@ -8,7 +8,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf 
 COPY . /src
 RUN pip install --no-cache-dir -c /src/constraints.txt "/src[netcdf,vtk]" && rm -rf /src
 
-RUN useradd --create-home --uid 1000 ray
+RUN groupadd --gid 1000 ray && useradd --create-home --uid 1000 --gid 1000 ray
 USER ray
 WORKDIR /home/ray
 

@@ -1,7 +1,8 @@
 # A KubeRay RayJob. Paths (the data's, and --out) lie under the volume's mount point.
 kind: kuberay
 kuberay:
-  image: studyrunner:latest  # docker build -f clusters/Dockerfile -t studyrunner .
+  image: studyrunner:0.1  # docker build -f clusters/Dockerfile -t studyrunner:0.1 .
+  # image_pull_policy: Always  # if you push new images under the same tag
   volume_claim: studies
   mount: /data
   workers: 2

@@ -1,5 +1,7 @@
 """Whether a run fits a node that is known before the cluster starts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from studyrunner import machine
@@ -7,23 +9,45 @@ from studyrunner.errors import InputError, size_text
 from studyrunner.settings.cluster import Cluster
 from studyrunner.training.recipes import RunSpec
 
-_PROCESS = 400 << 20  # Python, PyTorch and Ray in one worker
+PROCESS = 450 << 20  # Python, PyTorch and Ray in one worker
+_OWN_PROCESSES = 1200 << 20  # Ray's daemons, the driver and the launcher
+_RAYS_THRESHOLD = 0.95  # of a node's memory, past which Ray kills workers
+# Copies of the weights, from the peak memory of a network that is nearly all weights:
+_TRAINING_COPIES = 11  # themselves, gradients, moments, the best so far, and the step's own
+_CHECKPOINT_COPIES = 9  # more, while a checkpoint is gathered and serialised
+
+
+def _weights(spec: RunSpec) -> int:
+    model, plan = spec.model, spec.model.architecture
+    if model.takes_series:
+        return int(2 * np.prod(plan.shape) // plan.shape[1] * model.options["width"])
+    return plan.parameters(model.latent_dim)
 
 
 def run_memory(spec: RunSpec) -> int:
-    """An estimate in bytes, the mapped data aside."""
+    """An estimate in bytes of what training takes, the mapped data aside."""
     model, plan = spec.model, spec.model.architecture
-    values = int(np.prod(plan.shape))
     if model.takes_series:
-        weights = 2 * values // plan.shape[1] * model.options["width"]
-        return int(_PROCESS + 4 * (8 * weights + 7 * spec.batch_size * values))
-    # Weights, gradients, moments and copies; the batch's encoder, and one part's decoder.
-    batch = plan.activations * (2 * spec.batch_size + 3 * min(model.part_size(), spec.batch_size))
-    return _PROCESS + 4 * (8 * plan.parameters(model.latent_dim) + batch)
+        batch = 7 * spec.batch_size * int(np.prod(plan.shape))
+    else:  # the batch's encoder, and one part's decoder
+        decoded = min(model.part_size(), spec.batch_size)
+        batch = plan.activations * (2 * spec.batch_size + 3 * decoded)
+    return PROCESS + 4 * (_TRAINING_COPIES * _weights(spec) + batch)
 
 
-def fit_to_memory(needed: int, cluster: Cluster) -> Cluster:
-    """The cluster, with no more runs per node than its memory holds at `needed` bytes each."""
+def peak_memory(spec: RunSpec, samples: int) -> int:
+    """With a checkpoint: runs that start together also save together."""
+    sized = replace(spec, batch_size=min(spec.batch_size, samples))
+    return run_memory(sized) + 4 * _CHECKPOINT_COPIES * _weights(spec)
+
+
+def room_for_runs(memory: float) -> float:
+    """What runs can have of a node's memory."""
+    return _RAYS_THRESHOLD * memory - _OWN_PROCESSES
+
+
+def check_memory(needed: int, cluster: Cluster) -> None:
+    """Refuse a run of `needed` bytes that a known machine cannot hold."""
     slurm = cluster.slurm
     node = machine.memory() if cluster.kind == "local" else slurm and slurm.memory_per_node
     if node and needed > node:
@@ -32,12 +56,6 @@ def fit_to_memory(needed: int, cluster: Cluster) -> Cluster:
             "Use a smaller network or batch size.",
             ("network",),
         )
-    cores = machine.cpus() if slurm is None else slurm.cpus_per_node
-    if node and not cluster.per_run.memory and needed * cores > node * cluster.per_run.cpus:
-        return cluster.model_copy(
-            update={"per_run": cluster.per_run.model_copy(update={"memory": needed})}
-        )
-    return cluster
 
 
 def check_request(cluster: Cluster) -> None:

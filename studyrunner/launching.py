@@ -68,10 +68,11 @@ def launch(
                 "arrays cannot be sent to another cluster. Save them, and give a path."
             )
         return _hand_over(settings, where, folder, console, quick=quick, dry_run=dry_run)
+    machine.check_system()
     check_is_ours(folder)
     with document.blamed():
         plan = planning.make_plan(settings, document, data, shrink=quick)
-        where = capacity.fit_to_memory(plan.memory_per_run, where)
+        capacity.check_memory(plan.memory_per_run, where)
         if dry_run:
             return _rehearse(plan, where, folder, console)
         if job := slurm.queued_job(folder):

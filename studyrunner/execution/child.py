@@ -2,15 +2,18 @@
 
 import contextlib
 import os
+import select
 import shutil
 import subprocess
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import IO, NoReturn
 
-from studyrunner.execution import environment
+from studyrunner import locks
+from studyrunner.execution import environment, leftovers
 
 
 @contextlib.contextmanager
@@ -26,7 +29,8 @@ def spawn(
     paths = os.pathsep.join(os.path.abspath(path) for path in sys.path)
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
-        env=env | {"STUDYRUNNER_PATH": paths},
+        env=env
+        | {"STUDYRUNNER_PATH": paths, "STUDYRUNNER_LOCK": "" if lock is None else str(lock)},
         cwd=env[environment.HOME],
         stdin=subprocess.PIPE,
         stdout=log,
@@ -35,9 +39,10 @@ def spawn(
         start_new_session=True,
     )
     try:
+        leftovers.note_session(Path(env[environment.HOME]), process.pid)
         yield process
     finally:
-        environment.end_session(process.pid)
+        leftovers.end_session(process.pid)
         process.communicate()
 
 
@@ -46,9 +51,12 @@ def serve(work: Callable[[], int]) -> NoReturn:
     ending = threading.Lock()
 
     def watch() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        while not select.select([sys.stdin], [], [], locks.HEARTBEAT)[0]:
+            if lock := os.environ["STUDYRUNNER_LOCK"]:
+                with contextlib.suppress(OSError):
+                    os.utime(int(lock))  # a lease must outlast Ctrl-Z, which stops only the parent
         ending.acquire()
-        environment.end_session(os.getpid())
+        leftovers.end_session(os.getpid())
         shutil.rmtree(os.environ[environment.HOME], ignore_errors=True)
         os._exit(1)
 
@@ -65,5 +73,5 @@ def serve(work: Callable[[], int]) -> NoReturn:
             sys.stdout.flush()
             sys.stderr.flush()
         with ending:
-            environment.end_session(os.getpid())  # a second sooner than Ray's own shutdown
+            leftovers.end_session(os.getpid())  # a second sooner than Ray's own shutdown
             os._exit(code)

@@ -11,8 +11,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from studyrunner import capacity
+from studyrunner.data.description import TRAINING
 from studyrunner.errors import InputError
-from studyrunner.execution import child, environment, node, slurm
+from studyrunner.execution import child, environment
+from studyrunner.execution.connection import connect
 from studyrunner.execution.progress import Progress
 from studyrunner.execution.supervisor import BAD_INPUT, NO_ROOM
 from studyrunner.files import FULL_DISK
@@ -23,30 +26,6 @@ from studyrunner.settings.cluster import Cluster
 
 if TYPE_CHECKING:
     from studyrunner.search.schedule import Schedule
-
-
-def _connect(cluster: Cluster, stack: ExitStack) -> tuple[str | None, bool]:
-    """The dashboard's address, and whether all workers share this machine's disks."""
-    import ray
-
-    if cluster.kind == "ray":
-        try:
-            return ray.init(cluster.address, log_to_driver=False).dashboard_url, False
-        except ConnectionError as error:
-            raise InputError(f"cannot attach to Ray at '{cluster.address}': {error}") from error
-    others = slurm.other_nodes() if cluster.kind == "slurm" else []
-    options: dict[str, Any] = node.offer(cluster)
-    context = ray.init(
-        "local",
-        include_dashboard=cluster.dashboard,
-        dashboard_host="127.0.0.1",
-        log_to_driver=False,
-        _node_ip_address=slurm.own_address(others[0]) if others else "127.0.0.1",
-        **options,
-    )
-    if others:
-        stack.enter_context(slurm.workers(others, ray.get_runtime_context().gcs_address, cluster))
-    return context.dashboard_url, not others
 
 
 def _ledger(folder: StudyFolder, cluster: Cluster) -> "Schedule":
@@ -69,7 +48,7 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
         if budget and progress.elapsed > budget:
             progress.count(ledger.result())
             return "out of time"
-        dashboard, shared = _connect(cluster, stack)
+        connection = connect(cluster, stack, progress.note)
         schedule = ledger.result()
         from studyrunner.execution import cards, resources
         from studyrunner.execution.depot import Depot, RemoteDepot
@@ -78,23 +57,29 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
 
         gc.freeze()
         gc.enable()
-        depot: Any = (Depot if shared else RemoteDepot)(folder.path, data, cluster.checkpoint_disk)
+        kind_of_depot = Depot if connection.one_machine else RemoteDepot
+        depot: Any = kind_of_depot(folder.path, data, cluster.checkpoint_disk)
         space = schedule.space
         largest = [space.run_spec(point, 0) for point in space.largest()[-len(space.models) :]]
         request = resources.per_run(cluster)
         request = cards.with_card(request, cluster, largest, depot, data, progress.note)
+        samples = len(folder.about.indices(TRAINING))
+        specs = [space.run_spec(point, 0) for point in space.largest()]
+        needed = max(capacity.peak_memory(spec, samples) for spec in specs)
+        request = resources.with_memory(request, needed)
         token = Path(os.environ[environment.HOME]) / "token"
         progress.values |= {
-            "dashboard": dashboard and f"http://{dashboard}",
+            "dashboard": connection.dashboard and f"http://{connection.dashboard}",
             "token": str(token) if token.exists() else None,
-            "per_run": resources.describe(request),
             "gpu": "GPU" in request,
         }
 
         def order(run: Run, request: resources.Resources) -> Order:
             return Order(run, depot, data, request, cluster.checkpoint_every, sys.path)
 
-        return Tuning(schedule, progress, cluster, request, order, stop, budget).run()
+        return Tuning(
+            schedule, progress, cluster, request, order, stop, budget, connection.watch
+        ).run()
 
 
 def drive(folder: StudyFolder, data: Path, cluster: Cluster) -> int:

@@ -8,17 +8,15 @@ in child processes that get this environment.
 import contextlib
 import os
 import secrets
-import shutil
-import signal
 import site
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 from studyrunner import machine
+from studyrunner.errors import InputError
+from studyrunner.execution import leftovers
+from studyrunner.settings.cluster import Cluster
 
 HOME = "STUDYRUNNER_RAY_HOME"
 TOKEN = "RAY_AUTH_TOKEN"
@@ -37,13 +35,22 @@ _TUNE = {
 @contextlib.contextmanager
 def private_home() -> Iterator[Path]:
     """A folder for Ray's sockets and logs, and for the file that stops its metadata requests."""
-    root = tempfile.gettempdir()
-    home = Path(tempfile.mkdtemp(prefix="sr", dir=root if len(root) <= _LONGEST_ROOT else "/tmp"))
-    try:
+    root = _short_root()
+    leftovers.clear_abandoned(root)
+    home = Path(tempfile.mkdtemp(prefix=leftovers.PREFIX, dir=root))
+    with leftovers.guarded(home):
         (home / "ray_bootstrap_config.yaml").write_text("{}\n")
         yield home
-    finally:
-        shutil.rmtree(home, ignore_errors=True)
+
+
+def _short_root() -> Path:
+    for root in (tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"):
+        if len(os.fsencode(root)) <= _LONGEST_ROOT and os.access(root, os.W_OK | os.X_OK):
+            return Path(root)
+    raise InputError(
+        f"Ray's sockets need a folder with a short path, and /tmp cannot be written. Set TMPDIR to "
+        f"a path of at most {_LONGEST_ROOT} characters."
+    )
 
 
 def _common(home: Path) -> dict[str, str]:
@@ -68,10 +75,12 @@ def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None
     return (
         inherited
         | _common(home)
+        | machine.granted_cards()
         | {
             "HOME": str(home),
             "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
             "RAY_TMPDIR": str(home),
+            "TMPDIR": str(home),  # Python's multiprocessing puts sockets there
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(int(several_nodes)),
             "RAY_AUTH_MODE": "token",
             TOKEN: token,
@@ -88,21 +97,12 @@ def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None
     )
 
 
+def for_driver(home: Path, cluster: Cluster) -> dict[str, str]:
+    if cluster.kind == "ray":
+        return for_existing_cluster(home)
+    return for_new_cluster(home, several_nodes=bool(cluster.slurm and cluster.slurm.nodes > 1))
+
+
 def for_existing_cluster(home: Path) -> dict[str, str]:
     """The cluster's owner chose its addresses and token; no daemon is started."""
     return dict(os.environ) | _common(home)
-
-
-def end_session(leader: int) -> None:
-    """Kill the processes of a session that this program started, and no others."""
-    for _ in range(100):
-        members = []
-        for pid in psutil.pids():
-            with contextlib.suppress(OSError, psutil.Error):
-                ours = pid != os.getpid() and os.getsid(pid) == leader
-                if ours and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                    members.append(pid)
-                    os.kill(pid, signal.SIGKILL)
-        if not members:
-            return
-        time.sleep(0.01)

@@ -7,13 +7,14 @@ from typing import Any
 
 from studyrunner import machine
 from studyrunner.errors import InputError
-from studyrunner.execution.remote import launch_command, settings_files
+from studyrunner.execution.remote import launch_arguments, settings_files
 from studyrunner.settings.cluster import Cluster
 from studyrunner.settings.document import dump
 from studyrunner.settings.study import Study
 
 RAY_VERSION = "2.61.0"
 _SETTINGS = "/etc/studyrunner"
+_GROUP = 1000  # of the user in clusters/Dockerfile
 
 
 def manifest(study: Study, cluster: Cluster, out: Path, *, quick: bool) -> str:
@@ -25,6 +26,18 @@ def manifest(study: Study, cluster: Cluster, out: Path, *, quick: bool) -> str:
             raise InputError(f"{what} is {path}, but the head only has the volume at {kube.mount}.")
     slug = re.sub(r"[^a-z0-9]+", "-", str(study.name).lower())[:24].strip("-")
     name = f"study-{slug}-{hashlib.sha256(str(out).encode()).hexdigest()[:6]}"
+    entry_point = "python -m studyrunner.execution.kuberay_job"
+    return objects(
+        name,
+        cluster,
+        f"{entry_point} {launch_arguments(_SETTINGS, out, quick)}",
+        settings_files(study, cluster, wait=f"{cluster.wait or 600:f}s"),
+    )
+
+
+def objects(name: str, cluster: Cluster, entry_point: str, settings: dict[str, str]) -> str:
+    kube = cluster.kuberay
+    assert kube is not None
     metadata = {"name": name, "namespace": kube.namespace}
 
     def pod(cpus: int, memory: int, gpus: int = 0, **more: Any) -> dict[str, Any]:
@@ -32,7 +45,8 @@ def manifest(study: Study, cluster: Cluster, out: Path, *, quick: bool) -> str:
             {"nvidia.com/gpu": str(gpus)} if gpus else {}
         )
         resources = {"limits": limits, "requests": dict(limits)}
-        return {"containers": [{"name": "ray", "image": kube.image, "resources": resources} | more]}
+        image = {"image": kube.image, "imagePullPolicy": kube.image_pull_policy}
+        return {"containers": [{"name": "ray", **image, "resources": resources} | more]}
 
     head = pod(
         2,
@@ -43,10 +57,12 @@ def manifest(study: Study, cluster: Cluster, out: Path, *, quick: bool) -> str:
         ],
         env=[{"name": "STUDYRUNNER_CACHE", "value": f"{kube.mount}/.cache/studyrunner"}],
     ) | {
+        # A new volume belongs to root, and the image's user could not write on it.
+        "securityContext": {"fsGroup": _GROUP, "fsGroupChangePolicy": "OnRootMismatch"},
         "volumes": [
             {"name": "data", "persistentVolumeClaim": {"claimName": kube.volume_claim}},
             {"name": "settings", "configMap": {"name": name}},
-        ]
+        ],
     }
     workers = {
         "groupName": "workers",
@@ -57,9 +73,13 @@ def manifest(study: Study, cluster: Cluster, out: Path, *, quick: bool) -> str:
         },
     }
     job = {
-        "entrypoint": launch_command(_SETTINGS, out, quick),
+        "entrypoint": entry_point,
         "shutdownAfterJobFinishes": True,
         "backoffLimit": cluster.retries,  # a new attempt resumes the study
+        # KubeRay's own submitter pod has no pull policy.
+        "submitterPodTemplate": {
+            "spec": pod(1, 1 << 30, name="ray-job-submitter") | {"restartPolicy": "Never"}
+        },
         "rayClusterSpec": {
             "rayVersion": RAY_VERSION,
             "authOptions": {"mode": "token"},
@@ -67,7 +87,6 @@ def manifest(study: Study, cluster: Cluster, out: Path, *, quick: bool) -> str:
             "workerGroupSpecs": [workers],
         },
     }
-    settings = settings_files(study, cluster, wait=f"{cluster.wait or 600:f}s")
     return "---\n".join(
         map(
             dump,

@@ -8,7 +8,7 @@ import sys
 
 from studyrunner import machine
 from studyrunner.errors import InputError
-from studyrunner.execution import child, environment
+from studyrunner.execution import child, environment, slurm_nodes
 from studyrunner.settings.cluster import Cluster
 
 _OBJECT_STORE = 200 << 20  # it only carries checkpoints and pieces of data between nodes
@@ -60,8 +60,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "start":
         command = [sys.executable, "-m", "ray.scripts.scripts", *sys.argv[1:]]
         child.serve(lambda: subprocess.call(command, stdin=subprocess.DEVNULL))
-    from studyrunner.execution.slurm import own_address
-
     head, settings = sys.argv[1:]
-    own = own_address(head.rsplit(":", 1)[0])
+    own = slurm_nodes.worker_address(head.rsplit(":", 1)[0])
     sys.exit(serve(own, head, Cluster.model_validate(json.loads(settings))))

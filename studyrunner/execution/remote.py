@@ -3,10 +3,12 @@
 The cluster runs `studyrunner launch` itself, so paths are as its head node sees them.
 """
 
+import os
 import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from studyrunner.settings.cluster import Cluster
 from studyrunner.settings.document import dump
 from studyrunner.settings.study import Study
 
+_ANSWER_WAIT = 4  # seconds
+
 
 def settings_files(study: Study, cluster: Cluster, **changes: Any) -> dict[str, str]:
     attached = cluster.plain() | {"kind": "ray", "address": "auto"} | changes
@@ -22,34 +26,63 @@ def settings_files(study: Study, cluster: Cluster, **changes: Any) -> dict[str, 
     return {"study.yaml": dump(study.plain()), "cluster.yaml": dump(attached)}
 
 
-def launch_command(settings: str, out: Path, quick: bool) -> str:
+def launch_arguments(settings: str, out: Path, quick: bool) -> str:
     files = [f"{settings}/study.yaml", "--cluster", f"{settings}/cluster.yaml"]
-    flags = ["--out", str(out), *["--quick"] * quick]
-    return shlex.join(["python", "-m", "studyrunner", "launch", *files, *flags])
+    return shlex.join([*files, "--out", str(out), *(["--quick"] if quick else [])])
 
 
 def ray_job(study: Study, cluster: Cluster, out: Path, *, quick: bool, dry_run: bool) -> str:
-    """Submit through Ray's job API, with the token in the user's environment; returns its id."""
-    entry_point = launch_command(".", out, quick)
+    """Returns the job's id, or in a dry run its command."""
+    entry_point = f"python -m studyrunner launch {launch_arguments('.', out, quick)}"
     if dry_run:
         return entry_point
+    return submit(cluster, entry_point, settings_files(study, cluster)).split()[-1]
+
+
+def submit(cluster: Cluster, entry_point: str, files: dict[str, str], wait: float = 0) -> str:
+    """Submit through Ray's job API, with the token in the user's environment.
+
+    Returns the job's id. With `wait`, returns its log, and stops it after that many seconds.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        for name, text in settings_files(study, cluster).items():
-            (Path(folder) / name).write_text(text)
-        command = [sys.executable, "-P", "-m", __name__, str(cluster.address), folder, entry_point]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        for name, text in files.items():
+            (Path(folder) / name).write_text(text, encoding="utf-8")
+        arguments = [str(cluster.address), folder, entry_point, str(wait)]
+        try:
+            result = subprocess.run(
+                [sys.executable, "-P", "-m", __name__, *arguments],
+                capture_output=True,
+                text=True,
+                timeout=wait + _ANSWER_WAIT if wait else None,
+            )
+        except subprocess.TimeoutExpired:
+            raise InputError(f"Ray at {cluster.address} gave no answer.") from None
     if result.returncode:
         cause = result.stderr.strip().splitlines()[-1]
         raise InputError(
             f"Ray at {cluster.address} did not take the job ({cause}). Check the address, and "
             "that RAY_AUTH_MODE and RAY_AUTH_TOKEN are those of the cluster."
         )
-    return result.stdout.split()[-1]
+    return result.stdout
+
+
+def _submit(address: str, folder: str, entry_point: str, wait: float) -> str:
+    deadline = time.monotonic() + wait
+    from ray.job_submission import JobSubmissionClient
+
+    client = JobSubmissionClient(address)
+    upload = {"working_dir": folder} if os.listdir(folder) else None
+    job = client.submit_job(entrypoint=entry_point, runtime_env=upload)
+    if not wait:
+        return job
+    while not client.get_job_status(job).is_terminal():
+        if time.monotonic() > deadline:
+            client.stop_job(job)
+            break
+        time.sleep(0.5)
+    return client.get_job_logs(job)
 
 
 if __name__ == "__main__":
-    from ray.job_submission import JobSubmissionClient
-
-    address, settings, entry_point = sys.argv[1:]
-    client = JobSubmissionClient(address)
-    print(client.submit_job(entrypoint=entry_point, runtime_env={"working_dir": settings}))
+    address, settings, entry_point, seconds = sys.argv[1:]
+    print(_submit(address, settings, entry_point, float(seconds)))

@@ -5,10 +5,12 @@ import time
 
 import ray
 
+from studyrunner import capacity
 from studyrunner.errors import InputError, size_text
 from studyrunner.settings.cluster import Cluster
 
 Resources = dict[str, float]
+_MARGIN = 1 << 20  # bytes
 
 
 def nodes() -> list[Resources]:
@@ -16,10 +18,11 @@ def nodes() -> list[Resources]:
 
 
 def slots(request: Resources) -> int:
-    return sum(
-        min(math.floor(node.get(name, 0) / amount + 1e-6) for name, amount in request.items())
-        for node in nodes()
-    )
+    return sum(_slots_on(node, request) for node in nodes())
+
+
+def _slots_on(node: Resources, request: Resources) -> int:
+    return min(math.floor(node.get(name, 0) / amount + 1e-6) for name, amount in request.items())
 
 
 def describe(request: Resources) -> str:
@@ -52,12 +55,33 @@ def per_run(cluster: Cluster) -> Resources:
     return request
 
 
-def with_more_room(request: Resources, attempts: int) -> Resources:
-    """After running out of memory: twice the share of a card, or the cores of two runs."""
-    name = "GPU" if "GPU" in request else "CPU"
-    for doublings in range(attempts, 0, -1):
-        amount = request[name] * 2**doublings
-        larger = request | {name: min(amount, 1) if name == "GPU" else amount}
-        if slots(larger):
-            return larger
-    return request
+def with_memory(request: Resources, needed: int) -> Resources:
+    """The request, with memory if runs of `needed` bytes would use that up before the cores."""
+    if "memory" in request:
+        return request
+    usable = [node for node in nodes() if _slots_on(node, request)]
+    amounts = []
+    for node in usable:
+        fitting = max(0, int(capacity.room_for_runs(node["memory"]) // needed))
+        if fitting < _slots_on(node, request):
+            # Ray knows nothing of its own share, so ask for enough that one more does not fit.
+            amounts.append(max(needed, node["memory"] // (fitting + 1) + _MARGIN))
+    if not amounts:
+        return request
+    return request | {"memory": min(max(amounts), max(node["memory"] for node in usable))}
+
+
+def with_fewer_runs(request: Resources, running: int) -> Resources | None:
+    """More memory, so that the most crowded node takes a third fewer runs than it had.
+
+    None if no node had more than one.
+    """
+    crowds = [(node, min(running, _slots_on(node, request))) for node in nodes()]
+    amounts = [node["memory"] // (2 * runs // 3) for node, runs in crowds if runs > 1]
+    return request | {"memory": min(amounts)} if amounts else None
+
+
+def doubled_share(share: float) -> float:
+    """The share of a card with half as many runs on it, in the steps that Ray counts in."""
+    runs = max(1, math.floor(1 / share + 1e-6) // 2)
+    return math.floor(1e4 / runs) / 1e4

@@ -1,27 +1,31 @@
-"""SLURM: the batch script, its submission, and Ray's nodes within the allocation."""
+"""SLURM from the outside: the batch script, its submission, and the job's state."""
 
 import json
 import math
 import os
 import re
 import shlex
-import signal
-import socket
-import subprocess
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 from studyrunner import files, machine
 from studyrunner.errors import InputError
 from studyrunner.folder import StudyFolder
-from studyrunner.settings.cluster import Cluster
+from studyrunner.settings.cluster import Cluster, Slurm
 
 JOB = "slurm-job.json"
-_JOIN_WAIT = 20  # seconds; nodes that take longer are still used once they are there
-_call = partial(machine.call, remedy="Launch from a SLURM login node.")
+MEMORY_VARIABLES = ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU")
+CARD_VARIABLES = (
+    "CUDA_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "ROCR_VISIBLE_DEVICES",
+    "SLURM_JOB_GPUS",
+    "SLURM_STEP_GPUS",
+)
+_REACH_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+_ENDED = ("COMPLET", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "OUT_OF_MEMORY")
+call = partial(machine.call, remedy="Launch from a SLURM login node.")
 
 
 def _quoted(value: object) -> str:
@@ -37,8 +41,22 @@ def _quoted(value: object) -> str:
 
 
 def script(folder: StudyFolder, name: str, cluster: Cluster) -> str:
-    slurm = cluster.slurm
-    assert slurm is not None
+    assert cluster.slurm is not None
+    own_options: dict[str, object] = {
+        "time": math.ceil(cluster.slurm.time / 60),
+        "signal": f"B:USR1@{math.ceil(cluster.slurm.grace)}",
+        "requeue": True,
+    }
+    command = ["studyrunner.execution.slurm_job", str(folder.path), json.dumps(cluster.plain())]
+    return batch_script(
+        name, cluster.slurm, folder.logs, command, own_options | cluster.slurm.options
+    )
+
+
+def batch_script(
+    name: str, slurm: Slurm, logs: Path, module: list[str], more: dict[str, object]
+) -> str:
+    """A script that runs a Python module, with arguments, on the nodes that `slurm` asks for."""
     options = {
         "job-name": name,
         "nodes": slurm.nodes,
@@ -46,22 +64,18 @@ def script(folder: StudyFolder, name: str, cluster: Cluster) -> str:
         "cpus-per-task": slurm.cpus_per_node,
         "gpus-per-node": slurm.gpus_per_node or None,
         "mem": slurm.memory_per_node and f"{slurm.memory_per_node >> 20}M",
-        "time": math.ceil(slurm.time / 60),
-        "signal": f"B:USR1@{math.ceil(slurm.grace)}",
-        "requeue": True,
         "no-kill": True,  # the loss of one node does not end the job
         "open-mode": "append",
-        "output": str(folder.logs).replace("%", "%%") + "/slurm-%j.log",
+        "output": str(logs).replace("%", "%%") + "/slurm-%j.log",
         "partition": slurm.partition,
         "account": slurm.account,
         "qos": slurm.qos,
-    } | slurm.options
+    } | more
     directives = [
         f"#SBATCH --{option}" + ("" if value is True else f"={_quoted(value)}")
         for option, value in options.items()
         if value is not None
     ]
-    command = [sys.executable, "-P", "-m", "studyrunner.execution.slurm_job", str(folder.path)]
     return "\n".join(
         [
             "#!/bin/bash",
@@ -69,7 +83,7 @@ def script(folder: StudyFolder, name: str, cluster: Cluster) -> str:
             "set -e",
             f"export STUDYRUNNER_CACHE={shlex.quote(str(machine.cache_folder()))}",
             *(slurm.setup or ()),
-            f"exec {shlex.join([*command, json.dumps(cluster.plain())])}\n",
+            f"exec {shlex.join([sys.executable, '-P', '-m', *module])}\n",
         ]
     )
 
@@ -77,70 +91,40 @@ def script(folder: StudyFolder, name: str, cluster: Cluster) -> str:
 def queued_job(folder: StudyFolder) -> str | None:
     """The id of the study's job, if it is waiting or running."""
     job = folder.optional(JOB).get("id")
-    if not job:
-        return None
+    return str(job) if job and job_state(job) else None
+
+
+def job_state(job: str) -> str | None:
+    """As `PENDING Resources` or `RUNNING None`; None once the job has ended."""
     try:
-        listed = _call("squeue", "--noheader", "--format=%A %T", f"--jobs={job}").split()
+        state = call("squeue", "--noheader", "--format=%T %r", f"--jobs={job}")
     except InputError:  # SLURM has forgotten it, or the folder has moved to another machine
         return None
-    return str(job) if listed and listed[1] != "COMPLETING" else None
+    return None if not state or state.startswith(_ENDED) else state
 
 
 def submit(folder: StudyFolder, name: str, cluster: Cluster) -> str:
     folder.logs.mkdir(exist_ok=True)
-    job = _call("sbatch", "--parsable", text=script(folder, name, cluster)).split(";")[0]
+    job = sbatch(script(folder, name, cluster))
     files.write_json(folder.path / JOB, {"id": job})
     return job
 
 
+def sbatch(text: str) -> str:
+    """Submits a script, and returns the job's id.
+
+    The job inherits this environment, and its srun would take the variables of an allocation that
+    this process runs in for options. They are left out.
+    """
+    env = dict(os.environ)
+    for name in os.environ:
+        of_allocation = name.startswith(("SLURM_", "SLURMD_", "SRUN_")) and name not in _REACH_SLURM
+        if name in MEMORY_VARIABLES + CARD_VARIABLES or (
+            of_allocation and "SLURM_JOB_ID" in os.environ
+        ):
+            del env[name]
+    return call("sbatch", "--parsable", text=text, env=env).split(";")[0]
+
+
 def requeue() -> None:
-    _call("scontrol", "requeue", os.environ["SLURM_JOB_ID"])
-
-
-def other_nodes() -> list[str]:
-    names = _call("scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]).split()
-    return [name for name in names if name != os.environ["SLURMD_NODENAME"]]
-
-
-def _resolve(node: str) -> str:
-    found = re.search(r"NodeAddr=(\S+)", _call("scontrol", "show", "node", node))
-    return socket.gethostbyname(found[1] if found else node)
-
-
-def own_address(peer: str) -> str:
-    """This node's address as SLURM knows it, or else that of its route to a peer."""
-    address = _resolve(os.environ["SLURMD_NODENAME"])
-    if address not in ("127.0.0.1", "127.0.1.1"):  # where /etc/hosts puts a machine's own name
-        return address
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        probe.connect((peer if re.fullmatch(r"[\d.]+", peer) else _resolve(peer), 9))
-        return str(probe.getsockname()[0])
-
-
-@contextmanager
-def workers(nodes: list[str], head: str, cluster: Cluster) -> Iterator[None]:
-    """Start Ray on the job's other nodes. They inherit the token, and end with the job."""
-    import ray
-
-    step = subprocess.Popen(
-        [
-            "srun",
-            f"--nodes={len(nodes)}",
-            f"--ntasks={len(nodes)}",
-            f"--nodelist={','.join(nodes)}",
-            f"--cpus-per-task={os.environ.get('SLURM_CPUS_PER_TASK', 1)}",
-            *("--export=ALL", "--chdir=/", "--no-kill", "--kill-on-bad-exit=0", "--wait=0"),
-            *(sys.executable, "-P", "-m", "studyrunner.execution.node"),
-            *(head, json.dumps(cluster.plain())),
-        ],
-        stdin=subprocess.DEVNULL,
-    )
-    deadline = time.monotonic() + _JOIN_WAIT
-    while len(ray.nodes()) <= len(nodes) and time.monotonic() < deadline and step.poll() is None:
-        time.sleep(0.2)
-    try:
-        yield
-    finally:
-        step.send_signal(signal.SIGUSR1)  # srun passes it on, where SIGTERM would kill outright
-        with suppress(subprocess.TimeoutExpired):
-            step.wait(10)
+    call("scontrol", "requeue", os.environ["SLURM_JOB_ID"])

@@ -7,6 +7,7 @@ import sys
 from studyrunner.console import Console
 from studyrunner.data.cache import prepare
 from studyrunner.data.snapshots import Snapshots
+from studyrunner.errors import InputError, StudyError
 from studyrunner.establish import check_same_data
 from studyrunner.execution import slurm
 from studyrunner.execution.supervisor import caught_signals
@@ -35,4 +36,7 @@ def main(path: str, settings: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    try:
+        sys.exit(main(*sys.argv[1:]))
+    except (InputError, StudyError) as error:
+        sys.exit(f"error: {error}")

@@ -15,7 +15,6 @@ from studyrunner.execution import child, environment
 from studyrunner.folder import StudyFolder
 from studyrunner.settings.cluster import Cluster
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 BAD_INPUT, NO_ROOM = 2, 3  # the driver's exit codes
 _PATIENCE = 75  # seconds that a stopping driver gets
 
@@ -24,7 +23,7 @@ _PATIENCE = 75  # seconds that a stopping driver gets
 def caught_signals() -> Iterator[list[int]]:
     """Collect the stop signals instead of dying of them."""
     caught: list[int] = []
-    wanted = [*STOP_SIGNALS]
+    wanted = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1]
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # but not under nohup
         wanted.append(signal.SIGHUP)
     in_main = threading.current_thread() is threading.main_thread()
@@ -56,11 +55,7 @@ def supervise(
         return values if values.get("updated", 0) >= began else {}
 
     with environment.private_home() as home, log_path.open("ab") as log:
-        if cluster.kind == "ray":
-            env = environment.for_existing_cluster(home)
-        else:
-            several = cluster.slurm is not None and cluster.slurm.nodes > 1
-            env = environment.for_new_cluster(home, several_nodes=several)
+        env = environment.for_driver(home, cluster)
         with child.spawn("studyrunner.execution.driver", arguments, env, log, lock) as driver:
             deadline = None
             while driver.poll() is None:

@@ -6,7 +6,6 @@ import os
 import re
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.exceptions import RayActorError, RayTaskError
 from ray.tune.experiment import Trial
 from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
@@ -22,6 +22,7 @@ from ray.tune.search import Searcher
 from studyrunner.errors import InputError
 from studyrunner.execution import environment, resources
 from studyrunner.execution.progress import Progress
+from studyrunner.execution.room import Room
 from studyrunner.execution.worker import Order, Report, Worker
 from studyrunner.search.run import Run
 from studyrunner.search.schedule import Schedule
@@ -54,12 +55,15 @@ class Tuning:
     order: Callable[[Run, resources.Resources], Order]
     stop: threading.Event
     budget: float | None
+    watch_nodes: Callable[[], None] = lambda: None
     _slots: int = 0
     _last_slot: float = field(default_factory=time.monotonic)
     _table_due: float | None = None
     _table_rest: float = 0
-    _out_of_memory: Counter[str] = field(default_factory=Counter)
     _trials: dict[str, Trial] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._room = Room(self.request, self.cluster, self.progress.note)
 
     def run(self, worker: type[Worker] = Worker) -> str:
         """Returns why it ended: `done`, `interrupted` or `out of time`."""
@@ -89,15 +93,12 @@ class Tuning:
         return "done"
 
     def suggest(self) -> dict[str, Order] | str | None:
-        if len(self.schedule.running) >= (self.cluster.max_runs or max(self._slots, 1)):
+        if not self._room.takes_another(self._slots):
             return None
         run = self.schedule.next_run()
         if run is None:
             return Searcher.FINISHED if self.schedule.done else None
-        request = self.request
-        if run.id in self._out_of_memory:
-            request = resources.with_more_room(request, self._out_of_memory[run.id])
-        return {"order": self.order(run, request)}
+        return {"order": self.order(run, self._room.admit(run))}
 
     def reported(self, trial: Trial, report: Report) -> bool:
         """Whether the run goes on."""
@@ -125,15 +126,24 @@ class Tuning:
         )
         print(f"{run.id} failed:\n{trace}", flush=True)
         raised = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", trace, re.MULTILINE)
-        text = raised[-1][:300] if raised else "its worker process died, or its node was lost"
-        if not raised and "low on memory" in trace:
-            text = "the node ran out of memory"
-        if "memory" in text.lower():
-            self._out_of_memory[run.id] += 1
-        self.schedule.fail(run, text)
+        cause = raised[-1][:300] if raised else "its worker process died, or its node was lost"
+        eased = False
+        if "CardFullError" in trace:
+            eased = self._room.card_was_full(run)
+        elif "low on memory" in trace or (not raised and self._room.kernel_killed()):
+            cause, eased = "the node ran out of memory", self._room.node_was_full(run)
+        elif re.search(r"MemoryError|allocate memory", cause):
+            eased = self._room.node_was_full(run)
+        if eased:
+            self.schedule.attempts[run.id] -= 1  # it was not the run's fault, so it costs no retry
+        self.schedule.fail(run, cause)
+        if self.schedule.table.rows.get(run.id, {}).get("status") == "failed":
+            self._room.given_up(run)
         self._ended(run)
+        self._slots = resources.slots(self._room.request)
 
     def _ended(self, run: Run) -> None:
+        self._room.release(run)
         self._trials.pop(run.id, None)
         self.progress.epochs.pop(run.id, None)
         self._table_due = self._table_due or self._table_rest
@@ -156,12 +166,15 @@ class Tuning:
                 self._table_rest = began + (time.monotonic() - began) / _TABLE_SHARE
 
     def _refresh(self) -> None:
-        self._slots = resources.slots(self.request)
+        self.watch_nodes()
+        self._room.watch_new_nodes()
+        self._slots = resources.slots(self._room.request)
         if self._slots:
             self._last_slot = time.monotonic()
         elif time.monotonic() - self._last_slot > (self.cluster.wait or _NODE_WAIT):
-            raise InputError(f"no node with {resources.describe(self.request)} is left.")
+            raise InputError(f"no node with {resources.describe(self._room.request)} is left.")
         self.progress.values["slots"] = min(self._slots, self.cluster.max_runs or self._slots)
+        self.progress.values["per_run"] = resources.describe(self._room.request)
         self.progress.count(self.schedule)
         self.progress.write(state="running")
 
@@ -186,6 +199,20 @@ class _Scheduler(FIFOScheduler):
     def __init__(self, tuning: Tuning) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._tuning = tuning
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        """Tune ends the whole study on an error of Ray's that is neither a task's nor an actor's.
+
+        A worker killed by Ray's memory monitor gives one: pass it on as the actor's death.
+        """
+        manager = tune_controller._tune_controller._actor_manager
+
+        def task_failed(tracked_actor_task: Any, exception: Exception) -> None:
+            if not isinstance(exception, RayActorError | RayTaskError):
+                exception = RayActorError(error_msg=str(exception))
+            type(manager)._actor_task_failed(manager, tracked_actor_task, exception)
+
+        manager._actor_task_failed = task_failed
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         with _own_errors():

@@ -60,6 +60,8 @@ class Slurm(Section):
 class KubeRay(Section):
     image: Line
     """Built from clusters/Dockerfile."""
+    image_pull_policy: Literal["IfNotPresent", "Always", "Never"] = "IfNotPresent"
+    """`Always` if you push new images under the same tag."""
     volume_claim: Line
     """Holds the data and the study folder; mounted on the head only."""
     mount: Line = "/data"

@@ -61,11 +61,13 @@ def test_one_allowed_core_a_long_tmpdir_and_extension_from_4_to_6(tmp_path):
     study, out = write_study(tmp_path, search), tmp_path / "out"
     long = tmp_path / ("t" * max(1, 89 - len(str(tmp_path))))
     long.mkdir()
-    arguments = ("launch", study, "--out", out, "--cluster", write_cluster(tmp_path))
+    cluster = write_cluster(tmp_path, dashboard=True)  # which opens sockets in TMPDIR
+    arguments = ("launch", study, "--out", out, "--cluster", cluster)
     first = cli(
         *arguments, env={"SLURM_CPUS_PER_TASK": "1", "TMPDIR": str(long), "OMP_NUM_THREADS": "9"}
     )
     assert "Slots    1," in first.stdout, first.stderr
+    assert "dashboard at" in first.stdout
     before = results(out)
     one_core = {min(os.sched_getaffinity(0))}
     second = cli(
