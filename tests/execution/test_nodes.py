@@ -1,13 +1,18 @@
 """Ray nodes in network namespaces, whose workers see neither the data nor the study folder."""
 
 import contextlib
+import json
+import re
 import secrets
+import shlex
 import subprocess
+from urllib.request import Request, urlopen
 
 import pytest
 
 import studyrunner
 from tests.execution.namespace import isolated, sh
+from tests.execution.test_check import problems
 from tests.support import (
     ROOT,
     cli,
@@ -145,3 +150,51 @@ def test_a_study_submitted_as_a_ray_job_goes_on_alone(tmp_path):
         assert not results(out)
         wait_for((out / "report.html").exists, 120)
     assert studyrunner.load_runs(out).status.tolist() == ["finished"] * 2
+
+
+@isolated()
+def test_check_visits_every_node_and_finds_a_closed_port(tmp_path):
+    def check(address, **more):
+        settings = write_cluster(tmp_path, kind="ray", address=address)
+        return cli("check", "--cluster", settings, cwd=tmp_path, env=env | more)
+
+    with cluster(tmp_path) as (worker, env):
+        assert problems(check(f"{HEAD}:6379")) == ["slots"]  # the head has no CPU
+        worker(1)
+        submitted = check("http://127.0.0.1:8265")
+        assert (problems(submitted), "(10.77.0.2)" in submitted.stdout) == ([], True)
+        assert problems(check("http://127.0.0.1:8265", RAY_AUTH_TOKEN="wrong")) == ["job"]
+        listeners = sh("ip netns exec w1 ss -Hltnp | grep raylet")
+        for port in re.findall(r":(\d+) ", listeners):  # only new connections, from high ports
+            sh(f"ip rule add to 10.77.0.2 ipproto tcp sport 62000-63000 dport {port} prohibit")
+        sh("echo 62000 63000 > /proc/sys/net/ipv4/ip_local_port_range")
+        blocked = check(f"{HEAD}:6379")
+        assert "ports" in problems(blocked)
+        assert "cannot reach 10.77.0.2:" in blocked.stdout
+
+
+@isolated()
+def test_a_kuberay_job_with_bad_input_stops_itself_rather_than_fail(tmp_path):
+    """KubeRay gives a failed job a new cluster, and leaves a stopped one be."""
+    study, out = write_study(tmp_path), tmp_path / "out"
+    attach = write_cluster(tmp_path, kind="ray", address="auto")
+    entry_point = ["python", "-m", "studyrunner.execution.kuberay_job", str(study)]
+    entry_point += ["--cluster", str(attach), "--out", str(out)]
+    with cluster(tmp_path) as (worker, env):
+
+        def ask(path, body=None):
+            headers = {"Authorization": f"Bearer {env['RAY_AUTH_TOKEN']}"}
+            request = Request(f"http://127.0.0.1:8265/api/jobs/{path}", body, headers)
+            return json.load(urlopen(request))
+
+        def ending():
+            body = json.dumps({"entrypoint": shlex.join(entry_point)}).encode()
+            job = ask("", body)["submission_id"]
+            wait_for(lambda: ask(job)["status"] not in ("PENDING", "RUNNING"), 120, 0.5)
+            return ask(job)["status"], ask(f"{job}/logs")["logs"]
+
+        worker(1)
+        assert ending()[0] == "SUCCEEDED"
+        (tmp_path / "waves.h5").unlink()
+        status, log = ending()
+        assert (status, "error:" in log, "waves.h5" in log) == ("STOPPED", True, True), log
