@@ -1,7 +1,7 @@
 """The same layers, evaluated in the ways that are fastest on a GPU.
 
 Parameters keep their names and shapes, so weights pass freely between this form and the plain
-one.
+one. Their gradients are left in `.grad`, and cannot be had from `torch.autograd.grad`.
 """
 
 # mypy: allow-untyped-calls
@@ -14,73 +14,67 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from studyrunner.models import streams
 from studyrunner.models.architecture import Architecture
 from studyrunner.models.kernels import channels_last
 from studyrunner.models.network import layers
-from studyrunner.models.streams import side_by_side
 
 _MATRIX_UNITS = (8, 0)  # the compute capability from which they take float32
-_TOLERANCE = 0.01  # relative; rounding can put a value on the other side of an activation's kink
+_TOLERANCE = 0.03  # relative; gradients are rounded to TF32 in every layer
+
+
+def _leave_gradients(layer: nn.Module, work: Callable[[], tuple[Tensor, Tensor]]) -> None:
+    """Adds to the layer's `.grad`s, while the backward pass goes on through the layers before."""
+
+    def job() -> None:
+        for parameter, gradient in zip(layer.parameters(), work(), strict=True):
+            parameter.grad = gradient if parameter.grad is None else parameter.grad + gradient
+
+    streams.start(job)
 
 
 class _Convolution(torch.autograd.Function):
     """An activation, and then a convolution."""
 
     @staticmethod
-    def forward(
-        context: Any, x: Tensor, weight: Tensor, bias: Tensor, layer: "_FusedLayer"
-    ) -> Tensor:
+    def forward(context: Any, x: Tensor, weight: Tensor, layer: "_FusedLayer") -> Tensor:
         from studyrunner.models.gpu_kernels import convolve
 
         x, context.layer = channels_last(x), layer
         context.save_for_backward(x, weight)
-        return convolve(
-            x, weight, layer.fine_size, up=layer.transposed, activation=layer.activation, bias=bias
-        ).detach()
+        size, up, activation = layer.fine_size, layer.transposed, layer.activation
+        return convolve(x, weight, size, up=up, activation=activation, bias=layer.bias).detach()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         from studyrunner.models.gpu_kernels import convolve, parameter_gradients
 
-        (x, weight), layer = context.saved_tensors, context.layer
-        gradient, up, activation = channels_last(gradient), layer.transposed, layer.activation
-
-        def passed_back() -> Tensor | None:
-            if not context.needs_input_grad[0]:
-                return None
-            slope_at = x if activation else None
-            return convolve(
-                gradient,
-                weight,
-                layer.fine_size,
-                up=not up,
-                activation=activation,
-                slope_at=slope_at,
-            )
-
-        jobs: list[Callable[[], Any]] = [
-            passed_back,
-            lambda: parameter_gradients(x, gradient, up=up, activation=activation),
-        ]
-        passed, parameters = side_by_side(jobs, x.device)
-        return passed, *parameters, None
+        (x, weight), layer, gradient = context.saved_tensors, context.layer, channels_last(gradient)
+        size, up, activation = layer.fine_size, layer.transposed, layer.activation
+        _leave_gradients(
+            layer, lambda: parameter_gradients(x, gradient, up=up, activation=activation)
+        )
+        if not context.needs_input_grad[0]:
+            return None, None, None
+        slope_at = x if activation else None
+        passed = convolve(
+            gradient, weight, size, up=not up, activation=activation, slope_at=slope_at
+        )
+        return passed, None, None
 
 
 class _Dense(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(context: Any, x: Tensor, weight: Tensor, layer: nn.Linear) -> Tensor:
+        context.layer = layer
         context.save_for_backward(x, weight)
-        return nn.functional.linear(x, weight, bias)
+        return nn.functional.linear(x, weight, layer.bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         x, weight = context.saved_tensors
-        jobs: list[Callable[[], Any]] = [
-            lambda: gradient @ weight if context.needs_input_grad[0] else None,
-            lambda: gradient.T @ x,
-            lambda: gradient.sum(dim=0),
-        ]
-        return tuple(side_by_side(jobs, x.device))
+        _leave_gradients(context.layer, lambda: (gradient.T @ x, gradient.sum(dim=0)))
+        return gradient @ weight if context.needs_input_grad[0] else None, None, None
 
 
 class _FusedLayer(nn.Module):
@@ -95,12 +89,12 @@ class _FusedLayer(nn.Module):
         self.transposed, self.fine_size, self.activation = plain.transposed, fine_size, activation
 
     def forward(self, x: Tensor) -> Any:
-        return _Convolution.apply(x, self.weight, self.bias, self)
+        return _Convolution.apply(x, self.weight, self)
 
 
 class QuickLinear(nn.Linear):
     def forward(self, input: Tensor) -> Any:
-        return _Dense.apply(input, self.weight, self.bias)
+        return _Dense.apply(input, self.weight, self)
 
 
 def fuse(plan: Architecture, encoder: nn.Sequential, decoder: nn.Sequential) -> None:
@@ -116,7 +110,8 @@ def fuse(plan: Architecture, encoder: nn.Sequential, decoder: nn.Sequential) -> 
 
 def _output_and_gradients(network: nn.Module, x: Tensor) -> list[Tensor]:
     output = network(x)
-    gradients = torch.autograd.grad(output, list(network.parameters()), x)
+    output.backward(x)
+    gradients = [parameter.grad for parameter in network.parameters() if parameter.grad is not None]
     return [tensor.detach().cpu() for tensor in (output, *gradients)]
 
 

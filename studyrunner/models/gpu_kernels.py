@@ -3,6 +3,8 @@
 cuDNN is built for hundreds of channels, and these layers have 1 to 64. Here each convolution is a
 matrix product with one row per coarse pixel, and applies the activation, the bias and their
 derivatives on the way. No sum depends on the order in which threads end, so results repeat.
+A layer's output is as exact as float32, by three products on the matrix units. Gradients take one,
+whose TF32 rounding is PyTorch's default too, and far below the noise of a batch.
 
 All tensors are channels-last. A weight is (coarse channel, fine channel, 3, 3) in both directions.
 """
@@ -10,15 +12,12 @@ All tensors are channels-last. A weight is (coarse channel, fine channel, 3, 3) 
 # mypy: disable-error-code="import-untyped, import-not-found, untyped-decorator"
 
 from collections.abc import Sequence
-from typing import Any
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-# Three products on the matrix units, which together are as exact as float32.
-_PRECISION = "tf32x3"
+_ROWS, _COLUMNS = tl.constexpr(512), tl.constexpr(8)  # that are added up at a time
 
 
 @triton.jit
@@ -50,6 +49,7 @@ def _slope(x: tl.tensor, activation: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _windows(
+    grid: tl.tensor,
     pixel: tl.tensor,
     entry: tl.tensor,
     pixels: tl.tensor,
@@ -75,10 +75,13 @@ def _windows(
     down, across = entry // (side * channels), entry // channels % side
     corner = ((sample.to(tl.int64) * rows + top) * columns + left) * channels
     within = (down * columns + across) * channels + entry % channels
-    row, column = top[:, None] + down[None, :], left[:, None] + across[None, :]
-    exists = (pixel < pixels)[:, None] & (down < side)[None, :]
-    exists &= (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
-    return corner[:, None] + within[None, :], exists
+    # Each way of lying outside has a bit, so that one test per value is left: a window that
+    # juts out on some side, and an entry on that side; or a pixel or an entry past the last.
+    juts = (top < 0) * 1 + (left < 0) * 2 + (top + side > rows) * 4 + (left + side > columns) * 8
+    lies = (down == 0) * 1 + (across == 0) * 2 + (down == side - 1) * 4 + (across == side - 1) * 8
+    juts += (pixel >= pixels) * 16 + 32
+    lies += 16 + (down >= side) * 32
+    return (grid + corner)[:, None] + within[None, :], (juts[:, None] & lies[None, :]) == 0
 
 
 @triton.jit
@@ -120,7 +123,6 @@ def _convolve(
     pixel_block: tl.constexpr,
     given_block: tl.constexpr,
     made_block: tl.constexpr,
-    precision: tl.constexpr,
 ) -> None:
     given_channels: tl.constexpr = coarse if up else fine
     made_channels: tl.constexpr = fine if up else coarse
@@ -132,19 +134,20 @@ def _convolve(
     for start in range(0, given_side * given_side * given_channels, given_block):
         given = start + tl.arange(0, given_block)
         address, exists = _windows(
-            pixel, given, pixels, height, width, given_channels, not up, given_side
+            x, pixel, given, pixels, height, width, given_channels, not up, given_side
         )
-        values = tl.load(x + address, exists, 0.0)
+        values = tl.load(address, exists, 0.0)
         if bias is not None:
             values = _activated(values, activation)
         taps = _weights(weight, given, made, fine, coarse, up)
-        total = tl.dot(values, taps, total, input_precision=precision)
-    place, inside = _windows(pixel, made, pixels, height, width, made_channels, up, made_side)
+        total = tl.dot(values, taps, total, input_precision="tf32" if bias is None else "tf32x3")
+    place, inside = _windows(out, pixel, made, pixels, height, width, made_channels, up, made_side)
     if bias is not None:
         total += tl.load(bias + made % made_channels)[None, :]
     if slope_at is not None:
-        total *= _slope(tl.load(slope_at + place, inside, 0.0), activation)
-    tl.store(out + place, total, inside)
+        at, _ = _windows(slope_at, pixel, made, pixels, height, width, made_channels, up, made_side)
+        total *= _slope(tl.load(at, inside, 0.0), activation)
+    tl.store(place, total, inside)
 
 
 @triton.jit(do_not_specialize=["pixels"])
@@ -164,7 +167,6 @@ def _weight_sums(
     entry_block: tl.constexpr,
     channel_block: tl.constexpr,
     blocks: tl.constexpr,
-    precision: tl.constexpr,
 ) -> None:
     """Each program sums over its own stretch of pixels, and writes a row of the sums."""
     stretch = tl.program_id(0)
@@ -174,17 +176,19 @@ def _weight_sums(
     gradients = tl.full((pixel_block, entry_block if up else channel_block), 0, tl.float32)
     for block in range(blocks):
         pixel = (stretch * blocks + block) * pixel_block + tl.arange(0, pixel_block)
-        address, exists = _windows(pixel, entry, pixels, height, width, fine, True, 3)
-        windows = tl.load(fine_grid + address, exists, 0.0)
-        place, inside = _windows(pixel, channel, pixels, height, width, coarse, False, 1)
-        centres = tl.load(coarse_grid + place, inside, 0.0)
+        address, exists = _windows(fine_grid, pixel, entry, pixels, height, width, fine, True, 3)
+        windows = tl.load(address, exists, 0.0)
+        place, inside = _windows(
+            coarse_grid, pixel, channel, pixels, height, width, coarse, False, 1
+        )
+        centres = tl.load(place, inside, 0.0)
         if up:
             gradients += windows
             centres = _activated(centres, activation)
         else:
             gradients += centres
             windows = _activated(windows, activation)
-        total = tl.dot(tl.trans(windows), centres, total, input_precision=precision)
+        total = tl.dot(tl.trans(windows), centres, total, input_precision="tf32")
     tl.store(
         weight_sums + (stretch * coarse + channel[None, :]) * (9 * fine) + entry[:, None],
         total,
@@ -200,26 +204,62 @@ def _weight_sums(
     tl.store(bias_sums + slot, tl.sum(gradients, axis=0), wanted)
 
 
+@triton.jit
+def _add_rows(
+    sums: tl.tensor, total: tl.tensor, rows: tl.tensor, columns: tl.constexpr, block: tl.tensor
+) -> None:
+    column = block * _COLUMNS + tl.arange(0, _COLUMNS)
+    added = tl.full((_ROWS, _COLUMNS), 0, tl.float32)
+    for start in range(0, rows, _ROWS):
+        row = start + tl.arange(0, _ROWS)[:, None]
+        added += tl.load(sums + row * columns + column, (row < rows) & (column < columns), 0.0)
+    tl.store(total + column, tl.sum(added, axis=0), column < columns)
+
+
+@triton.jit(do_not_specialize=["weight_rows", "bias_rows"])
+def _add_up(
+    weight_sums: tl.tensor,
+    weight: tl.tensor,
+    weight_rows: tl.tensor,
+    weight_size: tl.constexpr,
+    bias_sums: tl.tensor,
+    bias: tl.tensor,
+    bias_rows: tl.tensor,
+    bias_size: tl.constexpr,
+) -> None:
+    """Both gradients from their rows of sums, in one launch."""
+    block, bias_blocks = tl.program_id(0), (bias_size + _COLUMNS - 1) // _COLUMNS
+    if block < bias_blocks:
+        _add_rows(bias_sums, bias, bias_rows, bias_size, block)
+    else:
+        _add_rows(weight_sums, weight, weight_rows, weight_size, block - bias_blocks)
+
+
 def _block(size: int, least: int, most: int) -> int:
     return int(min(max(triton.next_power_of_2(size), least), most))
 
 
-def _convolve_blocks(given: int, made: int) -> dict[str, Any]:
+def _convolve_blocks(given: int, made: int) -> dict[str, int]:
+    """For windows of that many entries. These sizes and the next were chosen on an H100."""
+    long_rows = given >= 144 and given > 2 * made
     return {
         "pixel_block": 64,
-        "given_block": _block(given, 16, 32),
+        "given_block": 32 if long_rows else 16,
         "made_block": _block(made, 8, 64),
-        "precision": _PRECISION,
+        "num_warps": 4 if long_rows else 2,
+        "num_stages": 3 if long_rows or made > 32 else 1,
     }
 
 
-def _sums_blocks(entries: int, channels: int, pixels: int) -> dict[str, Any]:
+def _sums_blocks(entries: int, channels: int) -> dict[str, int]:
+    thin = entries <= 32
     return {
-        "pixel_block": 32,
-        "entry_block": _block(entries, 16, 32),
+        "pixel_block": 32 if thin else 64,
+        "entry_block": _block(entries, 16, 64 if 16 < channels <= 32 else 128),
         "channel_block": _block(channels, 8, 64),
-        "blocks": 8,
-        "precision": _PRECISION,
+        "blocks": 16 if thin else 4,
+        "num_warps": 1 if thin else 4,
+        "num_stages": 3 if entries <= 16 else 1,
     }
 
 
@@ -273,7 +313,7 @@ def parameter_gradients(
     fine, height, width = fine_grid.shape[1:]
     coarse = coarse_grid.shape[1]
     pixels = coarse_grid.numel() // coarse
-    blocks = _sums_blocks(9 * fine, coarse, pixels // len(x))
+    blocks = _sums_blocks(9 * fine, coarse)
     stretches = triton.cdiv(pixels, blocks["pixel_block"] * blocks["blocks"])
     weight_sums = x.new_empty((stretches, coarse, 3, 3, fine))
     bias_sums = x.new_empty((4 * stretches, fine) if up else (stretches, coarse))
@@ -286,4 +326,9 @@ def parameter_gradients(
     _weight_sums[grid](
         fine_grid, coarse_grid, weight_sums, bias_sums, *sizes, up, activation, **blocks
     )
-    return torch.sum(weight_sums, dim=0).permute(0, 3, 1, 2), bias_sums.sum(dim=0)
+    weight, bias = x.new_empty(weight_sums.shape[1:]), x.new_empty(bias_sums.shape[1:])
+    programs = sum(triton.cdiv(total.numel(), _COLUMNS.value) for total in (weight, bias))
+    _add_up[(programs,)](
+        weight_sums, weight, stretches, weight.numel(), bias_sums, bias, len(bias_sums), len(bias)
+    )
+    return weight.permute(0, 3, 1, 2), bias

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from studyrunner.data.description import TRAINING
+from studyrunner.models import streams
 from studyrunner.models.build import penalty_of
 from studyrunner.models.hierarchical import BOUND, Hierarchical
 from studyrunner.models.network import Autoencoder
@@ -39,25 +40,38 @@ class SnapshotObjective:
 
     def backward(self, indices: Tensor, noise: Tensor, weight: Tensor) -> Tensor:
         """Leaves gradients in the network; returns MSE, penalty and each latent's variance."""
-        entry, encode, decode, leave = self._stages
+        entry, encode, _, _ = self._stages
         count = -(-len(indices) // self._part)
         inputs = [self._batches.fetch(part) for part in indices.tensor_split(count)]
         code = encode(_joined([entry(x) for x, _ in inputs]))
-        hidden = decode(self.penalty.sample(code, noise) * self.alive)
-        error, gradients = code.new_zeros(()), []
-        for (x, present), part in zip(inputs, hidden.detach().tensor_split(count), strict=True):
+        z = self.penalty.sample(code, noise)
+        with streams.parallel_block(code.device):
+            penalty = streams.start(lambda: self.penalty(code))
+            latents = code.detach()[:, : len(self.alive)]
+            variance = streams.start(lambda: latents.var(dim=0, correction=0))
+            error, hidden, gradient = self._decode(z, inputs)
+            if penalty.requires_grad:
+                torch.autograd.backward([hidden, penalty], [gradient, weight])
+            else:
+                hidden.backward(gradient)
+        return torch.cat([error[None], penalty.detach()[None], variance])
+
+    def _decode(
+        self, z: Tensor, inputs: list[tuple[Tensor, Tensor | None]]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The MSE, the output of the decoder's inner layers, and the MSE's gradient in that."""
+        _, _, decode, leave = self._stages
+        hidden = decode(z * self.alive)
+        error, gradients = z.new_zeros(()), []
+        for (x, present), part in zip(
+            inputs, hidden.detach().tensor_split(len(inputs)), strict=True
+        ):
             output = leave(part.requires_grad_())
-            share, gradient = self._batches.loss_gradient(output.detach(), x, present, len(indices))
+            share, gradient = self._batches.loss_gradient(output.detach(), x, present, len(z))
             output.backward(gradient)
             error += share
             gradients.append(part.grad)
-        penalty = self.penalty(code)
-        if penalty.requires_grad:
-            torch.autograd.backward([hidden, penalty], [_joined(gradients), weight])
-        else:
-            hidden.backward(_joined(gradients))
-        variance = code.detach()[:, : len(self.alive)].var(dim=0, correction=0)
-        return torch.cat([error[None], penalty.detach()[None], variance])
+        return error, hidden, _joined(gradients)
 
 
 def _joined(parts: list[Any]) -> Tensor:
