@@ -66,7 +66,12 @@ def check_request(cluster: Cluster) -> None:
         if wish.gpus:
             import torch
 
+            from studyrunner.training.device_check import check_devices
+
             gpus = torch.cuda.device_count()
+            for report in () if gpus else check_devices():
+                if report.problem:  # PyTorch's own reason says more than the count
+                    raise InputError(report.problem, ("per_run", "gpus"))
     elif slurm:
         cpus, gpus, room = slurm.cpus_per_node, slurm.gpus_per_node, slurm.memory_per_node or 0
     elif kube:

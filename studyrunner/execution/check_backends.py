@@ -21,7 +21,7 @@ _NAME = "studyrunner-check"
 _NO_FOLDER = Path("/nonexistent", _NAME)
 _HANDING_BACK = 5  # seconds that each process leaves its parent for collecting its findings
 _JOB_NEEDS = 30  # seconds; a job that starts with fewer left could not finish
-_KUBECTL_WAIT = 20  # seconds
+_TOOL_WAIT = 20  # seconds for SLURM's commands and kubectl
 
 
 def examine(cluster: Cluster, deadline: float) -> list[Finding]:
@@ -97,11 +97,12 @@ def _slurm_job(cluster: Cluster, held: Path, mark: Path, deadline: float) -> lis
     options = {key: value for key, value in cluster.slurm.options.items() if key not in elsewhere}
     module = _job(cluster, held, mark, deadline)
     try:
-        job = slurm.sbatch(slurm.batch_script(_NAME, cluster.slurm, held, module, options | brief))
+        script = slurm.batch_script(_NAME, cluster.slurm, held, module, options | brief)
+        job = slurm.sbatch(script, _TOOL_WAIT)
     except InputError as error:
         return [Finding(Verdict.PROBLEM, "slurm", str(error))]
     try:
-        while (state := slurm.job_state(job)) and time.monotonic() < deadline:
+        while (state := slurm.job_state(job, _TOOL_WAIT)) and time.monotonic() < deadline:
             if state.startswith("PENDING") and time.monotonic() > deadline - _JOB_NEEDS:
                 text = (
                     f"job {job} was accepted but kept waiting ({state}), so it is cancelled and no "
@@ -110,8 +111,8 @@ def _slurm_job(cluster: Cluster, held: Path, mark: Path, deadline: float) -> lis
                 return [Finding(Verdict.PROBLEM, "slurm", text)]
             time.sleep(1)
     finally:
-        if slurm.job_state(job):
-            slurm.call("scancel", job)
+        with suppress(InputError):  # it has ended
+            slurm.call("scancel", job, timeout=_TOOL_WAIT)
     logs = [path.read_text(errors="replace") for path in held.glob("slurm-*.log")]
     if found := findings.from_log("".join(logs)):
         return [Finding(Verdict.OK, "slurm", f"job {job} ran"), *found]
@@ -146,9 +147,7 @@ def _kubernetes(cluster: Cluster) -> list[Finding]:
 
     def ask(topic: str, good: str, remedy: str, *arguments: str, text: str = "") -> Finding:
         try:
-            machine.call(
-                "kubectl", *arguments, text=text, timeout=_KUBECTL_WAIT, remedy="Install it."
-            )
+            machine.call("kubectl", *arguments, text=text, timeout=_TOOL_WAIT, remedy="Install it.")
         except InputError as error:
             return Finding(Verdict.PROBLEM, topic, f"{error} {remedy}")
         return Finding(Verdict.OK, topic, good)

@@ -94,10 +94,10 @@ def queued_job(folder: StudyFolder) -> str | None:
     return str(job) if job and job_state(job) else None
 
 
-def job_state(job: str) -> str | None:
+def job_state(job: str, timeout: float | None = None) -> str | None:
     """As `PENDING Resources` or `RUNNING None`; None once the job has ended."""
     try:
-        state = call("squeue", "--noheader", "--format=%T %r", f"--jobs={job}")
+        state = call("squeue", "--noheader", "--format=%T %r", f"--jobs={job}", timeout=timeout)
     except InputError:  # SLURM has forgotten it, or the folder has moved to another machine
         return None
     return None if not state or state.startswith(_ENDED) else state
@@ -110,7 +110,7 @@ def submit(folder: StudyFolder, name: str, cluster: Cluster) -> str:
     return job
 
 
-def sbatch(text: str) -> str:
+def sbatch(text: str, timeout: float | None = None) -> str:
     """Submits a script, and returns the job's id.
 
     The job inherits this environment, and its srun would take the variables of an allocation that
@@ -123,7 +123,7 @@ def sbatch(text: str) -> str:
             of_allocation and "SLURM_JOB_ID" in os.environ
         ):
             del env[name]
-    return call("sbatch", "--parsable", text=text, env=env).split(";")[0]
+    return call("sbatch", "--parsable", text=text, env=env, timeout=timeout).split(";")[0]
 
 
 def requeue() -> None:

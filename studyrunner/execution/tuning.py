@@ -128,7 +128,7 @@ class Tuning:
         raised = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", trace, re.MULTILINE)
         cause = raised[-1][:300] if raised else "its worker process died, or its node was lost"
         eased = False
-        if "CardFullError" in trace:
+        if re.search(r"CardFullError|CUDA out of memory", trace):
             eased = self._room.card_was_full(run)
         elif "low on memory" in trace or (not raised and self._room.kernel_killed()):
             cause, eased = "the node ran out of memory", self._room.node_was_full(run)

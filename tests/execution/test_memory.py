@@ -2,10 +2,12 @@
 
 import json
 import os
+import secrets
 import shutil
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -22,15 +24,26 @@ LIMIT = 2600 << 20  # holds Ray and one greedy run
 two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 
 
-def launch_limited(tmp_path, models, seeds, *, in_container=False):
+def launch_limited(tmp_path, models, seeds, *, in_container=False, attached=False):
     study = write_study(tmp_path, {"model": models, "seeds": seeds}, {"epochs": 30})
     shutil.copy(Path(__file__).with_name("greedy_models.py"), tmp_path)
-    out, cluster = tmp_path / "out", write_cluster(tmp_path, cpus=2, retries=0)
-    with cgroup("memory", {"memory.limit_in_bytes": LIMIT}) as (group, prefix):
+    where = {"kind": "ray", "address": "127.0.0.2:6379"} if attached else {"cpus": 2}
+    out, cluster = tmp_path / "out", write_cluster(tmp_path, retries=0, **where)
+    env = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    with (
+        cgroup("memory", {"memory.limit_in_bytes": LIMIT}) as (group, prefix),
+        ExitStack() as stack,
+    ):
         if in_container:  # Ray's monitor reads the top of the mount, where Docker puts the limit
             hide = f'mount --bind {group} /sys/fs/cgroup/memory && exec "$@"'
             prefix += ["unshare", "--mount", "sh", "-c", hide, "sh"]
-        with started("launch", study, "--out", out, "--cluster", cluster, prefix=prefix) as launch:
+        if attached:
+            sh("ip addr add 127.0.0.2/8 dev lo")
+            node = started("node", "127.0.0.2", "--cpus", 2, prefix=prefix, env=env)
+            assert any("runtime started" in line for line in stack.enter_context(node).stdout)
+            prefix = ()
+        arguments = ("launch", study, "--out", out, "--cluster", cluster)
+        with started(*arguments, prefix=prefix, env=env) as launch:
             said = launch.communicate(timeout=400)[0]
         counts = dict(map(str.split, sh(f"cat {group}/inner/memory.oom_control").splitlines()))
     return out, said, int(counts["oom_kill"])
@@ -38,12 +51,17 @@ def launch_limited(tmp_path, models, seeds, *, in_container=False):
 
 @pytest.mark.slow
 @two_cores
+@pytest.mark.parametrize("kind", ["local", "ray"])
 @pytest.mark.parametrize("killer", ["kernel", "monitor"])
 @isolated()
-def test_the_study_goes_on_with_fewer_runs_and_uses_no_retry(tmp_path, killer):
+def test_the_study_goes_on_with_fewer_runs_and_uses_no_retry(tmp_path, killer, kind):
     model = "greedy_models:Greedy" if killer == "kernel" else "greedy_models:Creeping"
     out, said, kernel_kills = launch_limited(
-        tmp_path, {model: {"weight": 1e-3}}, 3, in_container=killer == "monitor"
+        tmp_path,
+        {model: {"weight": 1e-3}},
+        3,
+        in_container=killer == "monitor",
+        attached=kind == "ray",
     )
     log = (out / "logs" / "driver.log").read_text()
     assert studyrunner.load_runs(out).status.tolist() == ["finished"] * 3, said + log

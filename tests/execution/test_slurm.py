@@ -165,7 +165,8 @@ def test_a_failed_srun_stops_the_job_and_says_why(tmp_path):
 def test_a_lost_node_is_reported_and_ray_has_only_the_granted_cards(tmp_path):
     start_slurm(tmp_path / "slurm")
     study = write_study(tmp_path, {"model": {"own_models:Slow": {"weight": 1}}}, {"epochs": 9999})
-    out, cluster = tmp_path / "out", two_nodes(tmp_path, gpus_per_node=1)
+    out, slurm = tmp_path / "out", {"nodes": 2, "cpus_per_node": 1, "gpus_per_node": 1}
+    cluster = write_cluster(tmp_path, kind="slurm", slurm=slurm, per_run={"gpus": 0})  # mock cards
     cli("launch", study, "--out", out, "--cluster", cluster, env={"CUDA_VISIBLE_DEVICES": "0,1"})
     wait_for(lambda: progress(out).get("slots") == 2, 120)
     raylets = {
