@@ -5,7 +5,9 @@ import os
 import socket
 import time
 
-from studyrunner import planning
+import pytest
+
+from studyrunner import InputError, planning
 from studyrunner.execution import check_node
 from studyrunner.execution.findings import Verdict
 from studyrunner.training import device_check
@@ -52,6 +54,14 @@ def test_a_wrong_or_missing_card_is_found(monkeypatch):
     assert (cpu.verdict, card.verdict, count.verdict) == (Verdict.OK, *[Verdict.PROBLEM] * 2)
     assert card.text == "GPU 0: its sums are wrong"
     assert "'gpus_per_node' is 2, but PyTorch sees 1" in count.text
+
+
+def test_a_card_that_pytorch_cannot_use_is_refused_with_its_reason(monkeypatch):
+    reports = [DeviceReport("cpu", None, None), DeviceReport("GPU 0", None, "the driver is old")]
+    monkeypatch.setattr(device_check, "check_devices", lambda: reports)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+    with pytest.raises(InputError, match="the driver is old"):
+        planning.read_cluster({"per_run": {"gpus": 1}})
 
 
 @isolated()

@@ -136,7 +136,7 @@ def test_both_nodes_work_from_inside_an_allocation_and_with_private_node_data(tm
     search = {"model": {"own_models:Slow": {"weight": 1e-3}}, "seeds": 2}
     study, out = write_study(tmp_path, search, {"epochs": 60}), tmp_path / "out"
     cluster = two_nodes(tmp_path, memory_per_node="3500MiB")
-    allocation = ["srun", "--mem-per-cpu=100", "--gres=gpu:1"]
+    allocation = ["salloc", "--mem-per-cpu=100", "--gres=gpu:1"]
     with started(
         "launch", study, "--out", out, "--cluster", cluster, prefix=allocation, env=env
     ) as launch:
