@@ -177,6 +177,9 @@ def test_a_lost_node_is_reported_and_ray_has_only_the_granted_cards(tmp_path):
     assert [raylet.environ()["CUDA_VISIBLE_DEVICES"] for raylet in raylets.values()] == ["0", "0"]
     raylets["n2"].kill()
     wait_for(lambda: any("Only 1 of the job's 2 nodes" in n for n in progress(out)["notes"]))
+    sh("scancel --name=waves")
+    assert "Stopped." in job_log(out)
+    assert not Path(progress(out)["token"]).parent.exists()
 
 
 @slurm_test
