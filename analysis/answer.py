@@ -1,263 +1,251 @@
-"""The study's answer, and the reasons to doubt it, in plain sentences and tables."""
+"""The study's answer in plain sentences: the headline first, then what it rests on."""
 
-from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterator, Mapping
 
 from studyrunner.analysis import ranking
+from studyrunner.analysis.contest import Contest, Outcome
+from studyrunner.analysis.doubts import doubts, full_name
 from studyrunner.analysis.results import Results
-from studyrunner.analysis.words import (
-    counted,
-    is_missing,
-    model_name,
-    number,
-    percent,
-    point_name,
-    with_range,
-)
-from studyrunner.data import series
-from studyrunner.data.description import VALIDATION
+from studyrunner.analysis.rivals import Rivals
+from studyrunner.analysis.words import counted, is_missing, number, percent, with_range
+from studyrunner.data.description import TRAINING
+from studyrunner.goal import Disentangled
 from studyrunner.models.spec import SERIES_MODEL
-
-TextTable = list[list[str]]  # the header first
-BASELINE_NAMES = {"linear": "linear interpolation", "pod_rbf": "POD with radial basis functions"}
-_UNTELLING = 0.4  # the threshold for correlation at 25 validation snapshots
-_EDGE = 0.05  # of the tried range of weights, in decades
 
 
 def findings(results: Results) -> list[str]:
+    statuses = set(results.runs.status)
+    if "collapsed" in statuses and "finished" not in statuses:
+        largest = results.points.query("collapsed > 0").sort_values("latent_dim").iloc[-1]
+        return [
+            _no_autoencoder(Rivals.on_validation(results, largest)),
+            "Every run that was trained to its end collapsed, so there is nothing to recommend "
+            "among them. Try smaller weights or longer training.",
+        ]
     if results.ranked.empty:
         tried = "No run has ended yet" if results.runs.empty else "No point has trained soundly"
         return [f"{tried}, so there is nothing to recommend."]
     best = results.ranked.iloc[0]
-    said = (
-        _prediction(results, best)
-        if results.rule.error != "nmse"
-        else _reconstruction(results, best)
-    )
-    return [*said, *_doubts(results, best)]
-
-
-def _full_name(results: Results, point: Any) -> str:
-    keys = [key for key in ranking.curve_keys(results.points)[2:] if not is_missing(point[key])]
-    return ", ".join([point_name(point), *(f"{key} {number(point[key])}" for key in keys)])
-
-
-def _choice(results: Results, best: Any) -> str:
-    return f"{_full_name(results, best)} (run {results.recommended})"
-
-
-def _reconstruction(results: Results, best: Any) -> Iterator[str]:
-    rule = results.rule
-    if not best.nmse < best.mean_nmse:
-        yield (
-            f"No model does better on validation data than the training mean: the best, "
-            f"{_choice(results, best)}, has an error (nmse) of {number(best.nmse)} against "
-            f"{number(best.mean_nmse)}. Do not use it. Train longer or on more data, or check "
-            "that the held-out data resembles the training data."
-        )
+    rivals = Rivals.on_validation(results, best)
+    choice = f"{full_name(results, best)} (run {results.recommended})"
+    if results.rule.error != "nmse":
+        said = list(_prediction(rivals, choice))
+    elif rivals.mean().model_may_win:
+        said = list(_reconstruction(rivals, choice))
     else:
-        needed = (
-            ""
-            if is_missing(best.needed)
-            else f" and needs {with_range(best, 'needed')} of its latents"
-        )
-        yield (
-            f"Use {_choice(results, best)}. It explains {percent(best.energy)} of the validation "
-            f"energy{needed}; their RMS correlation is {with_range(best, 'rms_corr')}."
-        )
-        if rule.correlation > _UNTELLING:
-            yield (
-                f"Correlations up to {number(min(rule.correlation, 1), 2)} pass as chance here, so "
-                "“disentangled” says little. Hold out more snapshots to judge it."
-            )
-        if best.disentangled:
-            yield (
-                "Of the points that are both accurate and disentangled, it needs the fewest "
-                "latents, and then has the lowest error."
-            )
-        else:
-            yield (
-                "No accurate point is disentangled (RMS correlation up to "
-                f"{number(rule.correlation, 2)}), "
-                "so this is the accurate one with the least correlation. Try larger weights or "
-                "longer training."
-            )
-    if not is_missing(best.pod_nmse):
-        modes = counted(best.latent_dim, "mode")
-        yield (
-            f"POD with {modes} is as good or better: its error is {number(best.pod_nmse)} against "
-            f"{with_range(best, 'nmse')}. At this size the autoencoder gains no accuracy."
-            if best.pod_nmse <= best.nmse_max
-            else f"Its error (nmse) is {with_range(best, 'nmse')}, against {number(best.pod_nmse)} "
-            f"for POD with {modes}."
-        )
-    if not is_missing(best.get("prediction_error")):
-        yield from _against_interpolation(results, best)
+        return [*_nothing_learned(rivals, choice), *_test_split(results)]
+    return [*said, *_test_split(results), *doubts(results, best)]
 
 
-def _prediction(results: Results, best: Any) -> Iterator[str]:
-    yield f"Use {_choice(results, best)}: it has the lowest prediction error."
-    yield from _against_interpolation(results, best)
+def _no_autoencoder(rivals: Rivals) -> str:
+    """The headline where none beats the training mean."""
+    pod, modes = rivals.pod(), counted(rivals.modes, "mode")
+    if pod and rivals.pod_against_mean(rivals.modes).model_may_win:
+        explains = _explains("POD", rivals.pod_explained(rivals.modes))
+        return f"Use POD with {modes}: no autoencoder here beats the training mean.{explains}"
+    nor_pod = f", nor does POD with {modes}" if pod else ""
+    return f"Nothing beats the training mean: no autoencoder here does{nor_pod}."
 
 
-def _against_interpolation(results: Results, best: Any) -> Iterator[str]:
-    errors = {
-        BASELINE_NAMES[k]: v["error"] for k, v in results.baselines.get("prediction", {}).items()
-    }
-    held = counted(len(results.about.simulations(VALIDATION)), "held-out simulation")
-    against = " and ".join(f"{number(100 * error)}% for {name}" for name, error in errors.items())
+def _nothing_learned(rivals: Rivals, choice: str) -> Iterator[str]:
+    contest = rivals.mean()
+    yield _no_autoencoder(rivals)
     yield (
-        f"From their parameters alone it predicts {held} with an error of "
-        f"{number(100 * best.prediction_error)}%" + (f", against {against}." if errors else ".")
+        f"The best autoencoder, {choice}, has an error (nmse) of {number(contest.error, 4)}, "
+        f"against {number(contest.baseline, 4)} for the mean. "
+        f"{_difference(rivals, contest, 'the mean')}"
     )
-    if errors and min(errors.values()) <= best.prediction_error_max:
-        yield (
-            f"So {min(errors, key=errors.__getitem__)} is as good or better here, and needs no "
-            "training."
-        )
+    yield (
+        "Do not use it. Train longer or on more data, or check that the held-out data resembles "
+        "the training data."
+    )
 
 
-def _doubts(results: Results, best: Any) -> Iterator[str]:
-    error, ranked = results.rule.error, results.ranked
-    spread = best[f"{error}_max"] - best[f"{error}_min"]
-    if best.finished < 2:
-        yield (
-            "It was trained with one seed, so its spread is unknown, and close points cannot be "
-            "told apart."
-        )
-    elif len(ranked) > 1:
-        rival = ranked.iloc[1]
-        widest = max(spread, rival[f"{error}_max"] - rival[f"{error}_min"])
-        yield f"Figures are means over {counted(best.finished, 'seed')}, with their range."
-        if abs(rival[error] - best[error]) <= widest:
-            yield (
-                f"The runner-up, {_full_name(results, rival)}, differs from it in error by less "
-                "than their seeds do: treat them as equally accurate."
-            )
-    tried = results.points.weight[
-        (results.points.model == best.model) & (results.points.weight > 0)
-    ]
-    if tried.nunique() > 1 and best.weight > 0:
-        place = np.log(best.weight / tried.min()) / np.log(tried.max() / tried.min())
-        if not _EDGE < place < 1 - _EDGE:
-            side = "lower" if place < 0.5 else "upper"
-            yield (
-                f"Its weight lies at the {side} edge of those tried, so a better one may lie "
-                "beyond."
-            )
-    if scores := results.test_scores:
-        yield (
-            f"On the test split, which took no part in the choice, its {error} is "
-            f"{number(scores[error])} and it explains {percent(scores['energy'])} of the energy."
-        )
+def _reconstruction(rivals: Rivals, choice: str) -> Iterator[str]:
+    results, best, pod = rivals.results, rivals.settings, rivals.pod()
+    explains = _explains("It", ranking.explained_by_field(best, results.about))
+    modes = counted(rivals.modes, "mode")
+    if pod is None:
+        yield f"The best autoencoder is {choice}.{explains}"
+        yield f"The folder does not hold the error of POD with {modes}, which may be lower."
+    elif pod.model_wins:
+        yield f"Use {choice}.{explains}"
     else:
-        yield "These scores were selected on validation data, so they flatter it somewhat."
+        yield _use_pod(rivals, pod)
+        yield f"The best autoencoder is {choice}.{explains}"
+    if pod:
+        yield (
+            f"Its error (nmse) is {with_range(best, 'nmse')}, against {number(pod.baseline)} for "
+            f"POD with {modes}. {_difference(rivals, pod, 'POD')}"
+        )
+    yield _latents(rivals)
+    if pod and not pod.model_wins:
+        yield from _smaller_winner(results, rivals.modes)
+    elif not best.uncorrelated:
+        yield (
+            "No point near the lowest error has uncorrelated latents, so this is the least "
+            "correlated of them. Try larger weights or longer training."
+        )
+    elif len(results.ranked) > 1:
+        where = "" if best.disentangled else " on the training data"
+        yield (
+            f"Of the points near the lowest error whose latents are uncorrelated{where}, it needs "
+            "the fewest."
+        )
+    if not is_missing(best.prediction_error):
+        yield from _against_interpolation(rivals)
 
 
-def cautions(results: Results) -> Iterator[str]:
-    """What to know about the study as a whole."""
-    about, manifest, runs = results.about, results.folder.manifest, results.runs
-    if about.synthetic:
-        yield (
-            f"The data is a synthetic stand-in ('{about.origin}'), not a measurement or a "
-            "validated simulation. For your own, replace the study file's data section by the one "
-            "that `studyrunner inspect FILE` prints."
-        )
-    if manifest["quick"]:
-        yield f"This is a quick trial, not a result to publish: {'; '.join(manifest['quick'])}."
-    state = results.folder.optional("progress.json").get("state")
-    if state != "done":
-        how = (
-            "is still running"
-            if results.folder.in_use and state != "out of time"
-            else "is unfinished"
-        )
-        yield (
-            f"The study {how}: {len(results.points):,} of {manifest['planned_points']:,} points "
-            "have results."
-        )
-    trouble = runs.status[runs.status.isin(["failed", "diverged", "collapsed"])].value_counts()
-    if len(trouble):
-        yield (
-            f"Of {counted(len(runs), 'run')}, "
-            f"{' and '.join(f'{n:,} {s}' for s, n in trouble.items())}."
-        )
-    if "kept_epoch" in runs and (early := int(runs.kept_epoch.notna().sum())):
-        yield (
-            f"{counted(early, 'run')} overfitted, and kept the weights of an earlier epoch with a "
-            "lower validation error."
-        )
-    lengths = series.lengths(about)
-    uses_series = about.parameter_names or (runs.model == SERIES_MODEL).any()
-    if uses_series and len(set(lengths[lengths > 0])) > 1:
-        yield (
-            "The simulations differ in length. For whole-series models and for prediction they "
-            f"are resampled to {series.common_length(about)} steps."
-        )
-    yield from about.notes
+def _use_pod(rivals: Rivals, pod: Contest) -> str:
+    modes = counted(rivals.modes, "mode")
+    why = {
+        Outcome.WORSE: "it beats the best autoencoder",
+        Outcome.TIE: "the best autoencoder only ties with it",
+        Outcome.AHEAD: "the best autoencoder's lead may be chance",
+        Outcome.NOT_AHEAD: "the best autoencoder does no better",
+    }[pod.outcome]
+    explains = _explains("POD", rivals.pod_explained(rivals.modes))
+    fewest = rivals.fewest_modes()
+    fewer = f" It matches that autoencoder with only {counted(fewest, 'mode')}."
+    return f"Use POD with {modes}: {why}.{explains}{fewer if fewest < rivals.modes else ''}"
 
 
-def rule_text(results: Results) -> str:
-    rule = results.rule
+def _smaller_winner(results: Results, modes: int) -> Iterator[str]:
+    """Where POD wins at the recommended size, an autoencoder may still win at a smaller one."""
+    ranked = results.ranked
+    ahead = ranked[(ranked.latent_dim < modes) & (ranked.nmse < ranked.pod_nmse)]
+    for _, point in ahead.sort_values("nmse").drop_duplicates("latent_dim").head(5).iterrows():
+        pod = Rivals.on_validation(results, point).pod()
+        if pod and pod.model_wins:
+            yield (
+                f"If fewer latents matter more than error, {full_name(results, point)} beats POD "
+                f"of its size: {number(pod.error)} against {number(pod.baseline)}."
+            )
+            return
+
+
+def _explains(subject: str, shares: Mapping[str, float]) -> str:
+    """A sentence to append, in which each field counts alike and the worst is named."""
+    if not shares:
+        return ""
+    mean, worst = sum(shares.values()) / len(shares), min(shares, key=shares.__getitem__)
+    sentence = f" {subject} explains {percent(mean)} of the validation variance"
+    if len(shares) == 1:
+        return f"{sentence}."
     return (
-        f"Accurate: an nmse within {number(rule.error_factor)}× of the best, explaining at least "
-        f"{100 * rule.variance_share:g}% as much variance. Disentangled: an RMS correlation of at "
-        f"most {number(rule.correlation, 2)} among the needed latents. A point with a collapsed or "
-        f"diverged seed is never recommended. Recipe: {results.settings['training']['recipe']}."
+        f"{sentence}, each field counting alike; the worst is {worst}, at {percent(shares[worst])}."
     )
 
 
-def leading_points(results: Results, count: int) -> TextTable:
-    """The best points overall, and each model's best."""
-    ranked = results.ranked.round({"det_r_active": 3})
-    shown = ranked[(np.arange(len(ranked)) < count) | ~ranked.model.duplicated()]
-    keys = ranking.curve_keys(results.points)[2:]
-    metrics = ["prediction_error"] * ("prediction_error" in ranked) + [
-        "nmse",
-        "pod_nmse",
-        "rms_corr",
-        "det_r_active",
-        "active",
-        "needed",
-    ]
-    rows = [["model", "m", "weight", *keys, "seeds", "energy", *metrics, "verdict"]]
-    for _, point in shown.iterrows():
-        verdict = ", ".join(word for word in ("accurate", "disentangled") if point[word])
-        settings = [number(point[key]) for key in ("latent_dim", "weight", *keys, "finished")]
-        scores = [
-            with_range(point, m)
-            if m.endswith(("_error", "rms_corr")) or m == "nmse"
-            else number(point[m])
-            for m in metrics
-        ]
-        rows.append(
-            [model_name(point.model), *settings, percent(point.energy), *scores, verdict or "–"]
-        )
-    return rows
+def _evidence(rivals: Rivals) -> tuple[int, str]:
+    """How much held-out data there is, and in what unit."""
+    about, role = rivals.results.about, rivals.role
+    if rivals.by_simulation:
+        return len(about.simulations(role)), "held-out simulation"
+    return len(about.indices(role)), "held-out snapshot"
 
 
-def usable_spans(results: Results) -> TextTable:
-    keys = ranking.curve_keys(results.points)[1:]
-    rows = [["model", "m", *keys[1:], "weights tried", "usable weights", "span in decades"]]
-    for _, span in results.spans[results.spans.weights_tried > 1].sort_values(keys).iterrows():
-        cells = ["none", "–"]
-        if not is_missing(span.decades):
-            weights = " to ".join(dict.fromkeys((number(span.low), number(span.high))))
-            cells = [weights, f"{'at least ' if span.at_least else ''}{span.decades:.1f}"]
-        rows.append(
-            [model_name(span.model), *(number(span[k]) for k in (*keys, "weights_tried")), *cells]
-        )
-    return rows
+def _too_few(count: int, unit: str) -> str:
+    in_a_row = ", in a row" if unit.endswith("snapshot") else ""
+    return f"There are too few {unit}s ({count:,}{in_a_row})"
 
 
-def troubles(results: Results) -> TextTable:
-    """Runs that failed or diverged, the most frequent causes first."""
-    bad = results.runs[results.runs.status.isin(["failed", "diverged"])]
-    groups = sorted(bad.groupby(["status", "reason"]).run_id, key=lambda group: -len(group[1]))
-    rows = [
-        [str(key[0]), f"{len(ids):,}", ", ".join(ids[:3]) + ", ..." * (len(ids) > 3), str(key[1])]
-        for key, ids in groups[:20]
-    ]
-    return [["status", "runs", "ids", "cause"], *rows]
+def _signed(share: float) -> str:
+    """With enough digits that −99.97% does not read as −100%."""
+    if share >= 0.1:
+        return f"+{100 * share:,.0f}%" if share < 1e4 else f"+{number(100 * share, 2)}%"
+    return f"+{percent(share)}" if share >= 0 else f"−{percent(-share)}"
+
+
+def _difference(rivals: Rivals, contest: Contest, rival: str) -> str:
+    if contest.interval is None:
+        if contest.recorded:
+            return f"{_too_few(*_evidence(rivals))} for an interval."
+        return "The folder lacks the samples' errors that an interval needs."
+    verdict = {Outcome.BETTER: "a win", Outcome.TIE: "a tie", Outcome.WORSE: "a loss"}
+    gap = ("−" if contest.excess < 0 else "+") + number(abs(contest.error - contest.baseline))
+    return (
+        f"Model minus {rival} is {gap}, or {_signed(contest.excess)} (95% interval "
+        f"{_signed(contest.interval.low)} to {_signed(contest.interval.high)}): "
+        f"{verdict[contest.outcome]}."
+    )
+
+
+def _latents(rivals: Rivals) -> str:
+    """How many it needs, and whether they are disentangled."""
+    best, threshold = rivals.settings, number(rivals.results.rule.correlation, 2)
+    needs = f"It needs {with_range(best, 'needed')} of its {counted(rivals.modes, 'latent')}."
+    if rivals.modes == 1 or best.rms_corr_high == 0:
+        return f"{needs} Only one varies, so there is nothing to disentangle."
+    evidence, references = _evidence(rivals), []
+    if best.model == SERIES_MODEL:
+        evidence = len(rivals.results.about.simulations(TRAINING)), "training simulation"
+    elif not is_missing(best.training_rms_corr):
+        references.append(f"{number(best.training_rms_corr, 2)} on the training data")
+    count = 2 if is_missing(best.needed) else max(2, round(best.needed))
+    if (pod := rivals.pod_correlation(count)) is not None:
+        references.append(f"{number(pod, 2)} for POD's first {count} held-out coefficients")
+    verdict = {
+        Disentangled.YES: f"They are disentangled on {counted(*evidence)}",
+        Disentangled.NO: f"They are not disentangled on {counted(*evidence)}",
+        Disentangled.UNTOLD: f"{_too_few(*evidence)} to tell if they are disentangled",
+    }[best.correlation_verdict]
+    bounds = ""
+    if not is_missing(best.rms_corr_high):
+        bounds = f"between {number(best.rms_corr_low, 2)} and {number(best.rms_corr_high, 2)}; "
+    beside = f", beside {' and '.join(references)}" if references else ""
+    return (
+        f"{needs} {verdict}: their RMS correlation is {number(best.rms_corr, 2)} ({bounds}the "
+        f"limit is {threshold}){beside}."
+    )
+
+
+def _prediction(rivals: Rivals, choice: str) -> Iterator[str]:
+    contests, error = rivals.interpolations(), rivals.settings.prediction_error
+    name, contest = next(iter(contests.items()), ("", None))
+    if not error < 1 and not (contest and contest.baseline < 1):
+        yield "Nothing beats the training mean: no model here predicts with an error under 100%."
+    elif contest and contest.model_wins:
+        yield f"Use {choice}: it has the lowest prediction error."
+        yield from _against_interpolation(rivals)
+        return
+    elif contest:
+        why = "the best model's lead may be chance" if contest.excess < 0 else "no model beats it"
+        yield f"Use {name}: {why}, and it needs no training."
+    yield f"The model with the lowest prediction error is {choice}."
+    yield from _against_interpolation(rivals)
+
+
+def _prediction_text(rivals: Rivals) -> str:
+    contests = rivals.interpolations()
+    text = (
+        f"it predicts {counted(*_evidence(rivals))} with an error of "
+        f"{number(100 * rivals.scores['prediction_error'])}%"
+    )
+    if not contests:
+        return f"{text}."
+    against = " and ".join(f"{number(100 * c.baseline)}% for {n}" for n, c in contests.items())
+    name, contest = next(iter(contests.items()))
+    return f"{text}, against {against}. {_difference(rivals, contest, name)}"
+
+
+def _against_interpolation(rivals: Rivals) -> Iterator[str]:
+    yield f"From their parameters alone {_prediction_text(rivals)}"
+
+
+def _test_split(results: Results) -> Iterator[str]:
+    if not results.test_scores:
+        return
+    rivals, lead = Rivals.on_test(results), "On the test split, which took no part in the choice"
+    if results.rule.error == "nmse":
+        error = f"{lead}, that run's error (nmse) is {number(results.test_scores['nmse'])}"
+        if pod := rivals.pod():
+            lower = ", which is lower" if pod.excess > 0 else ""
+            error += (
+                f", against {number(pod.baseline)} for POD with {counted(rivals.modes, 'mode')}"
+                f"{lower}. {_difference(rivals, pod, 'POD')}"
+            )
+        yield error if pod else f"{error}."
+        lead = "There, from their parameters alone"
+    if "prediction_error" in results.test_scores:
+        yield f"{lead}, {_prediction_text(rivals)}"

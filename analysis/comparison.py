@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from studyrunner.analysis import answer
+from studyrunner.analysis.cautions import cautions
 from studyrunner.analysis.figures import marks, robustness
 from studyrunner.analysis.figures.canvas import Canvas, Figure
 from studyrunner.analysis.results import Results
@@ -36,8 +36,8 @@ def comparison(studies: Sequence[Results]) -> tuple[list[Figure], dict[str, Any]
         [
             "study",
             "recipe",
-            "recommended",
-            "energy",
+            "best autoencoder",
+            "explained",
             "nmse",
             "pod_nmse",
             "rms_corr",
@@ -58,7 +58,7 @@ def comparison(studies: Sequence[Results]) -> tuple[list[Figure], dict[str, Any]
                 results.settings["training"]["recipe"],
                 duration(results.runs.seconds.sum()),
             )
-            table.append([name, recipe, point_name(best), percent(best.energy), *scores, cost])
+            table.append([name, recipe, point_name(best), percent(best.explained), *scores, cost])
         figures += [
             replace(figure, name=f"{figure.name}_{index}", title=f"{name}: {figure.title.lower()}")
             for figure in robustness.figures(results)
@@ -73,13 +73,17 @@ def comparison(studies: Sequence[Results]) -> tuple[list[Figure], dict[str, Any]
             "directly."
         )
     )
+    if len({bool(results.ranked.aligned.any()) for results in studies}) > 1:
+        lead = (
+            "These studies share their data and its split, so their errors can be compared."
+            if same
+            else lead
+        ) + " Latent counts and correlations cannot be compared between aligned runs and others."
     return figures, {
         "title": " · ".join(named),
         "findings": [lead, *(f"{name}: {results.answer[0]}" for name, results in named.items())],
         "cautions": [
-            f"{name}: {text}"
-            for name, results in named.items()
-            for text in answer.cautions(results)
+            f"{name}: {text}" for name, results in named.items() for text in cautions(results)
         ],
         "table": table,
     }

@@ -1,78 +1,102 @@
-"""Points from runs, and the rules that judge them (docs/methods.md)."""
+"""Points from runs, ranked by the study's goal (docs/methods.md)."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from studyrunner.table import FURTHER_SETTINGS, METRICS, SETTINGS
+from studyrunner.data.description import Description
+from studyrunner.folder import FURTHER_SETTINGS
+from studyrunner.goal import BOUNDS, Disentangled, Goal
+from studyrunner.table import METRICS, SETTINGS
 
 STATUSES = ("finished", "collapsed", "diverged", "stopped", "failed")
 TRAINED = ("finished", "collapsed")
 
 
-@dataclass(frozen=True)
-class Rule:
-    error: str  # nmse, or prediction_error where that is what the study minimises
-    error_factor: float
-    variance_share: float
-    correlation: float
-    seeds: int
+def explained_by_field(scores: Any, about: Description) -> dict[str, float]:
+    """The share of each varying field's held-out variance that a run or a point explains."""
+    shares = {name: scores.get(f"energy_{name}") for name in about.fields}
+    known = {name: float(share) for name, share in shares.items() if pd.notna(share)}
+    return known or {about.fields[0]: float(scores["energy"])}
 
 
-def points_table(runs: pd.DataFrame, rule: Rule) -> pd.DataFrame:
+def points_table(runs: pd.DataFrame, goal: Goal) -> pd.DataFrame:
     """One row per point: each metric's mean, `_min` and `_max` over its fully trained seeds.
 
     A point that was stopped early shows that run's scores, and has `stopped` above zero.
     """
+    runs = _with_every_score(runs)
     settings = [name for name in (*SETTINGS, *FURTHER_SETTINGS) if name in runs]
-    metrics = [name for name in (*METRICS, "prediction_error") if name in runs]
+    energies = [name for name in runs if str(name).startswith("energy_")]
     points = runs.drop_duplicates("point").set_index("point")[settings]
     counts = pd.DataFrame({s: runs.status == s for s in STATUSES}).groupby(runs.point).sum()
     trained = runs.status.isin(TRAINED)
     shown = trained | ((runs.status == "stopped") & ~runs.point.isin(runs.point[trained]))
-    grouped = runs[shown].groupby("point")[metrics]
+    grouped = runs[shown].groupby("point")[[*METRICS, "prediction_error", *energies]]
     scores = [grouped.mean(), grouped.min().add_suffix("_min"), grouped.max().add_suffix("_max")]
-    points = pd.concat([points, counts, *scores], axis=1)
+    scores[0][list(BOUNDS)] = grouped.mean(skipna=False)[list(BOUNDS)]
+    points = pd.concat([points, counts, *scores], axis=1).copy()
+    points["explained"] = points[energies].mean(axis=1).fillna(points.energy)
 
+    points["aligned"] = runs.aligned.groupby(runs.point).any()
+    points["set_aside"] = points.aligned & bool((runs.format_version[trained] > 1).any())
     sound = points[["collapsed", "diverged", "stopped"]].sum(axis=1) == 0
     points["eligible"] = sound & (points.finished > 0)
     # One lucky seed must not outrank a point that has had all of them.
-    complete = points.eligible & (points.finished + points.failed >= rule.seeds)
-    points["candidate"] = complete if complete.any() else points.eligible
-    points["accurate"] = accurate(points, points[points.candidate], rule)
-    points["disentangled"] = points.eligible & (points.rms_corr <= rule.correlation)
+    seeds = points.finished.clip(upper=goal.seeds).where(points.eligible & ~points.set_aside)
+    points["candidate"] = seeds == seeds.max()
+    points["accurate"] = accurate(points, points[points.candidate], goal)
+    points["correlation_verdict"] = goal.disentangled(points)
+    points["disentangled"] = points.eligible & (points.correlation_verdict == Disentangled.YES)
+    points["uncorrelated"] = points.eligible & goal.uncorrelated(points)
+    points["cost"] = _costs(points, runs, goal)
     return points.reset_index()
 
 
-def accurate(points: pd.DataFrame, rivals: pd.DataFrame, rule: Rule) -> "pd.Series[bool]":
-    if rivals.empty:
-        return pd.Series(False, points.index)
-    best = rivals.sort_values("nmse").iloc[0]
-    explained = points.mean_nmse - points.nmse >= rule.variance_share * (best.mean_nmse - best.nmse)
-    close = (points.nmse <= rule.error_factor * best.nmse) & explained
-    return pd.Series(points.eligible & (close | (points.nmse <= best.nmse)), dtype=bool)
-
-
-def ranked(points: pd.DataFrame, rule: Rule) -> pd.DataFrame:
-    """The candidates, the recommended point first."""
-    pool = points[points.candidate]
-    if rule.error != "nmse":
-        return pool.sort_values([rule.error, "point"])
-    both, close = pool.accurate & pool.disentangled, pool.accurate & ~pool.disentangled
-    return pd.concat(
-        [
-            pool[both].sort_values(["needed", "nmse", "point"]),
-            pool[close].sort_values(["rms_corr", "nmse", "point"]),
-            pool[~pool.accurate].sort_values(["nmse", "point"]),
-        ]
+def _with_every_score(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs.assign(
+        **{name: np.nan for name in (*METRICS, "prediction_error") if name not in runs}
     )
 
 
-def median_run(runs: pd.DataFrame, point: int, error: str) -> str:
-    """Of an even number of seeds, the worse of the middle two."""
-    own = runs[(runs.point == point) & runs.status.isin(TRAINED)].sort_values([error, "seed"])
-    return str(own.run_id.iloc[len(own) // 2])
+def _lowest_error(points: pd.DataFrame) -> "pd.Series[Any]":
+    return points.sort_values("nmse").iloc[0]
+
+
+def accurate(points: pd.DataFrame, rivals: pd.DataFrame, goal: Goal) -> "pd.Series[bool]":
+    if rivals.empty:
+        return pd.Series(False, points.index)
+    return points.eligible & goal.accurate(points, _lowest_error(rivals))
+
+
+def _costs(points: pd.DataFrame, runs: pd.DataFrame, goal: Goal) -> "pd.Series[float]":
+    """A point whose mean passes a rule that none of its runs passes ranks as its best run does."""
+    if not points.candidate.any():
+        return pd.Series(np.nan, points.index)
+    best, finished = _lowest_error(points[points.candidate]), runs[runs.status == "finished"]
+    own = pd.Series(goal.cost(points, best), points.index)
+    of_runs = pd.Series(goal.cost(finished, best), finished.point).groupby(level=0).min()
+    of_runs = of_runs.reindex(points.index)
+    return own.mask(of_runs // 1 > own // 1, of_runs)
+
+
+def ranked(points: pd.DataFrame, goal: Goal) -> pd.DataFrame:
+    """The candidates, the recommended point first."""
+    return points[points.candidate].sort_values(["cost", goal.error, "point"])
+
+
+def median_run(runs: pd.DataFrame, points: pd.DataFrame, point: int, goal: Goal) -> str:
+    """The median in error of the point's seeds that themselves pass the rules that it passes.
+
+    Of an even number, the worse of the middle two.
+    """
+    own = _with_every_score(runs[(runs.point == point) & runs.status.isin(TRAINED)])
+    if points.candidate.any():
+        costs = goal.cost(own, _lowest_error(points[points.candidate]))
+        passes = costs // 1 <= points.cost[points.point == point].iloc[0] // 1
+        own = own[passes] if passes.any() else own
+    return str(own.sort_values([goal.error, "seed"]).run_id.iloc[len(own) // 2])
 
 
 def on_front(costs: pd.DataFrame) -> "pd.Series[bool]":
@@ -92,17 +116,23 @@ def curve_keys(points: pd.DataFrame) -> list[str]:
     return ["model", "latent_dim", *varied]
 
 
-def spans(points: pd.DataFrame, rule: Rule) -> pd.DataFrame:
-    """Per curve, the widest unbroken stretch of weights that are accurate and disentangled."""
+def curves(points: pd.DataFrame, keys: list[str]) -> list[pd.DataFrame]:
+    """The points by rising weight, a frame per curve. Aligned points never join others."""
+    groups = points.sort_values("weight").groupby([*keys, "aligned"], dropna=False)
+    return [curve for _, curve in groups]
+
+
+def spans(points: pd.DataFrame, goal: Goal) -> pd.DataFrame:
+    """Per curve, the widest unbroken stretch of weights that are accurate and uncorrelated."""
     trained = points[
         (points.stopped == 0) & (points[[*TRAINED, "diverged"]].sum(axis=1) > 0)
     ].copy()
     trained["usable"] = False
-    for _, peers in trained.groupby("latent_dim"):
-        good = accurate(peers, peers[peers.eligible], rule) & peers.disentangled
+    for _, peers in trained.groupby(["latent_dim", "set_aside"]):
+        good = accurate(peers, peers[peers.eligible], goal) & peers.uncorrelated
         trained.loc[peers.index, "usable"] = good
-    keys, rows = curve_keys(points), []
-    for _, curve in trained[trained.weight > 0].sort_values("weight").groupby(keys, dropna=False):
+    keys, rows = [*curve_keys(points), "aligned"], []
+    for curve in curves(trained[trained.weight > 0], curve_keys(points)):
         weights, usable = curve.weight.to_numpy(), curve.usable.to_numpy()
         edges = np.flatnonzero(np.diff(np.r_[False, usable, False])).reshape(-1, 2)
         row = {key: curve[key].iloc[0] for key in keys} | {"weights_tried": len(weights)}

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from studyrunner.analysis import ranking
-from studyrunner.errors import InputError, suggest
-from studyrunner.folder import BASELINES, TEST_ERRORS, TEST_SCORES, StudyFolder
+from studyrunner.errors import InputError, suggest, warn
+from studyrunner.folder import BASELINE_ERRORS, BASELINES, TEST_ERRORS, TEST_SCORES, StudyFolder
+from studyrunner.goal import Goal
 from studyrunner.table import Table
 
 if TYPE_CHECKING:
@@ -31,16 +32,25 @@ class Results:
         self.objectives: list[str] = self.folder.manifest["objectives"]
         self.baselines = self.folder.optional(BASELINES)
         self.runs = Table(self.folder).frame()
-        predicts = self.objectives[0] == "prediction_error"
         if self.about.parameter_names and "prediction_error" not in self.runs:
             self.runs["prediction_error"] = float("nan")
-        self.rule = ranking.Rule(
-            "prediction_error" if predicts else "nmse",
-            self.settings["recommend"]["error_factor"],
-            self.settings["recommend"]["variance_share"],
-            self.folder.correlation_threshold,
-            self.settings["search"]["seeds"],
-        )
+        self.rule = Goal.of(self.folder)
+        self.left_out: list[str] = []  # of the report, and why
+
+    def leave_out(self, why: str) -> None:
+        if why not in self.left_out:
+            self.left_out.append(why)
+            warn(why)
+
+    @cached_property
+    def baseline_errors(self) -> "dict[str, NDArray[Any]]":
+        """The baselines' errors on each held-out sample; empty if the folder lacks them."""
+        return self.folder.optional_arrays(BASELINE_ERRORS)
+
+    @property
+    def points_tried(self) -> int:
+        """A point that was trained again, having been aligned, counts once."""
+        return min(len(self.points), int(self.folder.manifest["planned_points"]))
 
     @cached_property
     def points(self) -> pd.DataFrame:
@@ -58,8 +68,8 @@ class Results:
         return ranking.spans(self.points, self.rule)
 
     def run_of(self, point: int) -> str:
-        """A point's median seed."""
-        return ranking.median_run(self.runs, point, self.rule.error)
+        """The seed that stands for a point."""
+        return ranking.median_run(self.runs, self.points, point, self.rule)
 
     @cached_property
     def leaders(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from studyrunner import files
+from studyrunner import written
 from studyrunner.analysis.figures.canvas import WIDTH, Figure, Plot
 from studyrunner.errors import InputError, require, suggest
 from studyrunner.table import spreadsheet_safe
@@ -63,12 +63,15 @@ def save(figures: list[Figure], to: Path, kind: str, only: str | None) -> list[P
         }
         if not plots:
             raise InputError(f"no figure '{only}'. {suggest(only, (f.name for f in figures))}")
+    written.check_replaceable(to, [f"{name}.{end}" for name in plots for end in (kind, "csv")])
+    contents = {}
     for name, image in zip(plots, _render(list(plots.values()), kind), strict=True):
-        files.write(to / f"{name}.{kind}", image)
         table = numbers(plots[name])
         for column in table.select_dtypes(exclude="number"):
             table[column] = table[column].map(spreadsheet_safe)
-        files.write(to / f"{name}.csv", table.to_csv(index=False).encode("utf-8-sig"))
+        contents[f"{name}.{kind}"] = image
+        contents[f"{name}.csv"] = table.to_csv(index=False).encode("utf-8-sig")
+    written.write_all(to, contents)
     return [to / f"{name}.{kind}" for name in plots]
 
 

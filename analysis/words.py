@@ -24,13 +24,20 @@ def number(value: Any, digits: int = 3) -> str:
 
 def percent(share: float) -> str:
     """With enough digits that nearly all does not read as all."""
+    if is_missing(share):
+        return "–"
     digits = min(max(1, 1 - math.floor(math.log10(max(abs(1 - share), 1e-9) * 100))), 4)
-    return f"{100 * share:.{digits}f}%"
+    return f"{100 * share:,.{digits}f}%"
+
+
+def marked_model(point: Any) -> str:
+    """A point's or run's model, marked if an earlier release aligned its latents."""
+    return model_name(point.model) + (" (aligned)" if point.aligned else "")
 
 
 def point_name(point: Any) -> str:
     weight = "" if is_missing(point.weight) else f", weight {number(point.weight)}"
-    return f"{model_name(point.model)}, m = {point.latent_dim}{weight}"
+    return f"{marked_model(point)}, m = {point.latent_dim}{weight}"
 
 
 def with_range(point: Any, metric: str) -> str:

@@ -18,6 +18,7 @@ from studyrunner import planning
 from studyrunner.analysis import ranking
 from studyrunner.establish import establish
 from studyrunner.folder import StudyFolder
+from studyrunner.goal import Goal
 from studyrunner.search.schedule import Schedule
 from studyrunner.table import Row
 
@@ -25,7 +26,7 @@ STUDY = Path(__file__).parent / "studies" / "search.yaml"
 POINTS, SLOTS = 72, 2
 
 
-def hypervolume(rows: list[Row], rule: ranking.Rule) -> float:
+def hypervolume(rows: list[Row], rule: Goal) -> float:
     """Of the points with every seed, in log nmse and rms_corr, each up to 1.
 
     As in the rule for the recommended run, correlations under the threshold are equally good.

@@ -1,9 +1,12 @@
 """Hyperparameter studies of autoencoder reduced-order models."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
 
+# Not from `typing`: under `python -m`, a file in the current folder could still take its place.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from studyrunner.analysis.results import Results
     from studyrunner.errors import InputError, StudyError
     from studyrunner.exporting import export
@@ -30,7 +33,7 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     """Each name is imported when first used, so that no command pays for another's libraries."""
     if name not in _HOMES:
         raise AttributeError(f"module 'studyrunner' has no attribute '{name}'")

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from studyrunner import own_code
 from studyrunner.errors import InputError, StudyError
 
 app = typer.Typer(
@@ -21,6 +21,9 @@ app = typer.Typer(
 )
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study folder.")]
 RunId = Annotated[str | None, Option("--run", metavar="ID", help="Default: the recommended run.")]
+Trust = Annotated[
+    bool, Option("--trust", help="Allow code inside a study folder or model to be imported.")
+]
 
 
 @app.command()
@@ -37,13 +40,15 @@ def launch(
         bool, Option("--quick", help="Shrink the study to a few CPU minutes.")
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and its cost only.")] = False,
+    trust: Trust = False,
 ) -> None:
     """Run a study and write its report. Given the same DIR again, resume or extend it."""
     from studyrunner.launching import launch
 
-    result = launch(
-        study, out, cluster=cluster, overrides=overrides or (), quick=quick, dry_run=dry_run
-    )
+    with own_code.trusted(trust):
+        result = launch(
+            study, out, cluster=cluster, overrides=overrides or (), quick=quick, dry_run=dry_run
+        )
     raise typer.Exit(result.exit_code)
 
 
@@ -113,12 +118,15 @@ def dashboard(
 
 @app.command()
 def export(
-    folder: Folder, to: Annotated[Path, Option(metavar="FOLDER")], run: RunId = None
+    folder: Folder,
+    to: Annotated[Path, Option(metavar="FOLDER")],
+    run: RunId = None,
+    trust: Trust = False,
 ) -> None:
     """Write a model's weights, ONNX files, latent series and modes."""
     from studyrunner.exporting import export
 
-    print(export(folder, to, run))
+    print(export(folder, to, run, trust=trust))
 
 
 @app.command()
@@ -129,12 +137,18 @@ def predict(
     more: Annotated[list[str] | None, Argument(hidden=True)] = None,  # --at a=1 b=2
     run: RunId = None,
     extrapolate: Annotated[bool, Option("--extrapolate", help="Allow unsampled regions.")] = False,
+    trust: Trust = False,
 ) -> None:
     """Write a parametric model's fields at unseen parameters."""
     from studyrunner.predicting import parse_assignments, predict_to_file
 
     predict_to_file(
-        folder, parse_assignments([*at, *(more or ())]), to, run, extrapolate=extrapolate
+        folder,
+        parse_assignments([*at, *(more or ())]),
+        to,
+        run,
+        extrapolate=extrapolate,
+        trust=trust,
     )
     print(to)
 
@@ -174,7 +188,8 @@ def schema(kind: Literal["study", "cluster"]) -> None:
 
 
 def main() -> None:
-    sys.path.append(os.getcwd())  # for a user's own networks; last, so that it shadows nothing
+    # PYTHONPATH may hold '.', and the current folder may be somebody else's study.
+    sys.path[:] = [place for place in sys.path if not own_code.enclosing_study(place)]
     gc.set_threshold(100_000)  # or the collector takes a quarter of the time that imports do
     atexit.register(gc.freeze)  # and half a second to take PyTorch apart
     try:

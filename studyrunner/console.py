@@ -5,6 +5,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any
 
+from studyrunner import format_1
 from studyrunner.analysis.words import counted, duration
 from studyrunner.errors import size_text
 from studyrunner.folder import StudyFolder
@@ -65,10 +66,12 @@ class Console:
 
     def plan(self, plan: "Plan", folder: StudyFolder) -> None:
         space, about = plan.space, plan.snapshots.description
+        if folder.exists and folder.manifest["fingerprint"] == about.fingerprint:
+            space = space.keeping(format_1.kept_epochs(folder))
         search, points = space.study.search, space.planned()
-        epochs = " or ".join(map(str, sorted({spec.epochs for spec in plan.largest})))
+        epochs = " or ".join(map(str, sorted({point["epochs"] for point in space.largest()})))
         runs = f"{counted(points, 'point')} × {counted(search.seeds, 'seed')}"
-        objectives = " and ".join(space.objectives)
+        objectives = ", ".join(space.objectives)
         stand_in = " (a synthetic stand-in; `studyrunner inspect FILE` shows how to use yours)"
         lines = {
             "Study": f"{space.study.name}, in {folder.path}",
@@ -153,9 +156,9 @@ class Console:
             self._live = None
 
     def standings(self, results: "Results") -> None:
-        from studyrunner.analysis import answer
+        from studyrunner.analysis import tables
 
-        for rows in (answer.leading_points(results, 3), answer.troubles(results)):
+        for rows in (tables.leading_points(results, 3), tables.troubles(results)):
             if rows[1:]:
                 self.say("")
                 self.table(rows)

@@ -1,17 +1,19 @@
 """`dashboard`: optuna-dashboard on a study, on loopback."""
 
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from studyrunner.errors import InputError, require
 from studyrunner.folder import StudyFolder
+from studyrunner.format_1 import kept_epochs
+from studyrunner.search.journal import Journal
+from studyrunner.search.space import Space
+from studyrunner.search.standing import Standing, by_point, has_newer_runs
+from studyrunner.table import Table
 
 
 class _Quiet(WSGIRequestHandler):
@@ -21,45 +23,57 @@ class _Quiet(WSGIRequestHandler):
         pass
 
 
-class _Viewer:
-    """Serves a copy of the journal, so that no click can change the study, and follows it."""
+def trials_of(folder: StudyFolder) -> optuna.storages.InMemoryStorage:
+    """The folder's points as Optuna trials, as far as their runs have ended."""
+    space = Space(folder.study, folder.about, kept_epochs(folder))
+    journal = Journal(space, storage := optuna.storages.InMemoryStorage())
+    runs = Table(folder).rows.values()
+    rows, extended = by_point(runs), has_newer_runs(runs)
+    for record in folder.points():
+        if own := rows.get(record["number"]):
+            aligned, standing = any(r["aligned"] for r in own), Standing.of(own, space.objectives)
+            owed = record["promoted"] is not False and len(own) < space.study.search.seeds
+            if owed and not aligned:
+                continue  # its further seeds are under way
+            counts = not (aligned and extended)
+            journal.settle(
+                record["number"], record["point"], standing, aligned=aligned, counts=counts
+            )
+    return storage
 
-    def __init__(self, journal: Path, copy: Path) -> None:
-        self._journal, self._copy = journal, copy
-        self._module = require("optuna_dashboard", "dashboard")
-        self._seen: tuple[int, int] | None = None
+
+class _Viewer:
+    """Serves a copy of the study, so that no click can change it, and follows its runs."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._module = path, require("optuna_dashboard", "dashboard")
+        self._load()
+
+    def _stamp(self) -> int:
+        table = self._path / "runs.parquet"
+        return table.stat().st_mtime_ns if table.exists() else 0
+
+    def _load(self) -> None:
+        self._seen = self._stamp()
+        self._app = self._module.wsgi(trials_of(StudyFolder.open(self._path)))
 
     def __call__(self, request: dict[str, Any], respond: Callable[..., Any]) -> Iterable[bytes]:
         # Other names would be a web page's attempt to read it through DNS rebinding.
         if request.get("HTTP_HOST", "").rsplit(":", 1)[0] not in ("127.0.0.1", "localhost"):
             respond("403 Forbidden", [])
             return []
-        stat = self._journal.stat()
-        if self._seen != (stat.st_ino, stat.st_size):
-            self._seen = stat.st_ino, stat.st_size
-            shutil.copyfile(self._journal, self._copy)
-            self._app = self._module.wsgi(JournalStorage(JournalFileBackend(str(self._copy))))
+        if self._seen != self._stamp():
+            self._load()
         answer: Iterable[bytes] = self._app(request, respond)
         return answer
 
 
 def serve(study: str | Path, port: int, announce: Callable[[str], None]) -> None:
-    folder = StudyFolder.open(study)
-    if not folder.journal.exists():
-        raise InputError(
-            f"{folder.path} has no Optuna journal yet. It appears when the study starts."
-        )
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    with tempfile.TemporaryDirectory() as scratch:
-        viewer = _Viewer(folder.journal, Path(scratch) / "journal")
-        try:
-            server = make_server("127.0.0.1", port, viewer, handler_class=_Quiet)
-        except (OSError, OverflowError) as error:
-            raise InputError(
-                f"cannot listen on port {port} ({error}). Give another --port."
-            ) from error
-        with server:
-            announce(
-                f"optuna-dashboard at http://127.0.0.1:{server.server_port}/ (Ctrl-C stops it)"
-            )
-            server.serve_forever()
+    viewer = _Viewer(Path(study))
+    try:
+        server = make_server("127.0.0.1", port, viewer, handler_class=_Quiet)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"cannot listen on port {port} ({error}). Give another --port.") from error
+    with server:
+        announce(f"optuna-dashboard at http://127.0.0.1:{server.server_port}/ (Ctrl-C stops it)")
+        server.serve_forever()

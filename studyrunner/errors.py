@@ -1,7 +1,9 @@
 """The exceptions that users are meant to see, and help with wording them."""
 
 import difflib
+import functools
 import importlib
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -20,9 +22,14 @@ class InputError(ValueError):
 class DamagedFileError(InputError):
     """A file that the product wrote is missing, cut short or otherwise unreadable."""
 
-    def __init__(self, path: Path, remedy: str = "Restore it from a copy.") -> None:
-        super().__init__(f"{path} is {'damaged' if path.exists() else 'missing'}. {remedy}")
-        self.path = path
+    def __init__(
+        self, path: Path, remedy: str = "Restore it from a copy.", *, existed: bool = True
+    ) -> None:
+        super().__init__(f"{path} is {'damaged' if existed else 'missing'}. {remedy}")
+        self.path, self.existed = path, existed
+
+    def remedied(self, remedy: str) -> "DamagedFileError":
+        return DamagedFileError(self.path, remedy, existed=self.existed)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         """Between processes it travels as its message."""
@@ -31,6 +38,12 @@ class DamagedFileError(InputError):
 
 class StudyError(RuntimeError):
     """The study had to stop for a reason other than its input. What was finished is kept."""
+
+
+@functools.lru_cache(1000)
+def warn(text: str) -> None:
+    """Tell the user, once, of something that the command can get past. It goes to stderr."""
+    logging.getLogger("studyrunner").warning("note: %s", text)
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

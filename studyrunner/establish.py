@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import socket
+import sys
 import time
 from importlib.metadata import version
 from pathlib import Path
@@ -11,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner import files, format_1, machine
+from studyrunner import files, format_1, machine, own_code, repair
 from studyrunner.data import series
 from studyrunner.data.description import VALIDATION, Description
 from studyrunner.data.snapshots import Snapshots
-from studyrunner.errors import InputError
+from studyrunner.errors import InputError, warn
 from studyrunner.folder import (
     BASELINE_ERRORS,
     BASELINES,
@@ -35,6 +36,8 @@ _ELSEWHERE = "Runs made before and after would not be comparable. Undo it, or gi
 def check_is_ours(folder: StudyFolder) -> None:
     if folder.exists:
         StudyFolder.open(folder.path)
+    elif folder.has_damaged_manifest:
+        repair.rebuilt_manifest(folder)
     elif folder.path.is_file() or (
         folder.path.exists()
         and any(n != ".lock" and not n.startswith(f".{MANIFEST}") for n in os.listdir(folder.path))
@@ -50,7 +53,7 @@ def check_same_data(folder: StudyFolder, about: Description) -> None:
 
 def has_runs(folder: StudyFolder) -> bool:
     """Whether any training has left something that later runs would be compared with."""
-    rows = (folder.read_result(path.name) for path in folder.path.glob("runs/*"))
+    rows = map(folder.read_result, folder.run_ids())
     saved = any(folder.path.glob("checkpoints/p*"))
     return saved or any(row and row["status"] != "failed" for row in rows)
 
@@ -83,6 +86,8 @@ def check_extends(folder: StudyFolder, space: Space, about: Description) -> None
     for name in TRAINING_KEYS:  # these may gain values, as any searched setting may
         if old["training"].get(name) != new["training"].get(name):
             earlier = [value for own in before.models.values() for value in own[name].bounds]
+            if name == "epochs":  # defaults differ from point to point
+                earlier += [point[name] for point in before.largest()[len(before.starts) :]]
             if not all(
                 any(value in own[name] for own in space.models.values()) for value in earlier
             ):
@@ -113,6 +118,12 @@ def _provenance() -> dict[str, Any]:
     }
 
 
+def _importable(code_folder: Path) -> str:
+    """What a batch job puts on its import path: a study folder only if this launch did so."""
+    refused = own_code.enclosing_study(code_folder) and str(code_folder) not in sys.path
+    return os.devnull if refused else str(code_folder)
+
+
 def establish(
     folder: StudyFolder,
     space: Space,
@@ -121,17 +132,24 @@ def establish(
     shrunk: list[str] | None,
 ) -> StudyFolder:
     """Write the study into the folder, whose lock is held."""
-    about, resumed = snapshots.description, folder.exists and has_runs(folder)
+    about, known = snapshots.description, folder.exists
+    if folder.has_damaged_manifest:
+        warn(f"{folder.path / MANIFEST} is damaged, and is rebuilt without its earlier launches.")
+        folder.manifest, known = repair.rebuilt_manifest(folder), True
+    resumed = known and has_runs(folder)
     if resumed:
         check_extends(folder, space, about)
-    elif folder.exists and folder.manifest["study"] != space.study.plain():
+    elif known and folder.manifest["study"] != space.study.plain():
         for name in ("points", "runs"):  # nothing has been trained, so anything may change
             shutil.rmtree(folder.path / name, ignore_errors=True)
         for name in ("runs.parquet", BASELINES, BASELINE_ERRORS):
             (folder.path / name).unlink(missing_ok=True)
     for partial in folder.path.rglob(f".*{files.PARTIAL}"):
         partial.unlink()
-    kept_epochs = format_1.kept_epochs(folder) if folder.exists and folder.points() else {}
+    if known:
+        repair.repair(folder)
+        format_1.drop_aligned_checkpoints(folder)
+    kept_epochs = format_1.kept_epochs(folder) if known and folder.points() else {}
     space = space.keeping(kept_epochs)
     manifest: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
@@ -144,7 +162,7 @@ def establish(
         "fields": about.fields,
         "fingerprint": about.fingerprint,
         "cache": snapshots.folder.name,
-        "code_folder": str(code_folder),
+        "code_folder": _importable(code_folder),
         "quick": shrunk,
         "launches": [*(folder.manifest["launches"] if resumed else ()), _provenance()],
     }

@@ -14,14 +14,14 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from studyrunner import files
+from studyrunner import files, format_1
 from studyrunner.analysis import preview
 from studyrunner.data import series
 from studyrunner.data.description import ROLES, UNUSED
 from studyrunner.data.geometry import Geometry
 from studyrunner.errors import InputError, require
 from studyrunner.folder import FORMAT_VERSION, LATENTS, WEIGHTS
-from studyrunner.loading import trained_run
+from studyrunner.loading import run_model, trained_run
 from studyrunner.models.trained import Model
 from studyrunner.previews import Explorer
 
@@ -124,25 +124,34 @@ def _write_modes(run: Explorer, to: Path) -> None:
     files.write(to / "modes.pvd", f'<VTKFile type="Collection">{collection}</VTKFile>')
 
 
-def export(study: str | Path, to: str | Path, run_id: str | None = None) -> Path:
-    """Write the recommended (or named) run's model, latents and modes into a new folder."""
+def export(
+    study: str | Path, to: str | Path, run_id: str | None = None, *, trust: bool = False
+) -> Path:
+    """Write the recommended (or named) run's model, latents and modes into a new folder.
+
+    `trust` is as for `load_model`.
+    """
     folder, run_id = trained_run(study, run_id)
     to = Path(to).absolute()
     if to.exists() and (to.is_file() or any(to.iterdir())):
         raise InputError(f"{to} exists and is not empty. Give a new folder.")
     for module in ("onnx", "onnxscript", "pyvista"):
         require(module, "export")
+    model = run_model(folder, run_id, tuned=False, trust=trust)
+    explorer = Explorer(folder, run_id, model)
+    row = files.read_json(folder.result(run_id))
+    if row.get("format_version") is None:
+        row |= format_1.missing_columns(folder, row)
     to.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=to.parent, prefix=".export") as scratch:
         draft = Path(scratch) / "model"
-        model = Model(folder.run(run_id), folder.about, tuned=False)
         folder.about.save(draft)
         for name in (WEIGHTS, LATENTS):
             shutil.copyfile(folder.run(run_id) / name, draft / name)
         about = {"format_version": FORMAT_VERSION, "study": folder.manifest["study"]["name"]}
-        files.write_json(draft / "model.json", about | {"run": folder.read_result(run_id)})
+        files.write_json(draft / "model.json", about | {"run": row})
         _latent_table(model).to_parquet(draft / "latents.parquet")
-        _write_modes(Explorer(folder, run_id), draft)
+        _write_modes(explorer, draft)
         _write_onnx(model, draft)
         draft.replace(to)
     return to

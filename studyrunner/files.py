@@ -41,7 +41,9 @@ def write_json(path: Path, values: object, *, durable: bool = True) -> None:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError) as error:
+    except FileNotFoundError as error:
+        raise DamagedFileError(path, existed=False) from error
+    except ValueError as error:
         raise DamagedFileError(path) from error
 
 
@@ -52,9 +54,17 @@ def pack(arrays: Mapping[str, Any]) -> bytes:
     return buffer.getvalue()
 
 
+def check_arrays(path: Path) -> None:
+    """Raise if an .npz file is cut short, without reading its arrays: their index comes last."""
+    if not zipfile.is_zipfile(path):
+        raise DamagedFileError(path, existed=path.exists())
+
+
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
     try:
         with path.open("rb") as file, np.load(file) as arrays:
             return dict(arrays)
-    except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except FileNotFoundError as error:
+        raise DamagedFileError(path, existed=False) from error
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise DamagedFileError(path) from error

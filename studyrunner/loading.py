@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from studyrunner.data.description import Description
-from studyrunner.errors import InputError
-from studyrunner.folder import WEIGHTS, StudyFolder
+from studyrunner.errors import DamagedFileError, InputError
+from studyrunner.folder import WEIGHTS, StudyFolder, of_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,15 +30,27 @@ def trained_run(study: str | Path, run_id: str | None) -> tuple[StudyFolder, str
     return results.folder, str(run.run_id)
 
 
-def load_model(study: str | Path, run_id: str | None = None) -> "Model":
-    """A run's model, by default the recommended one's. `study` may be an exported folder too."""
-    if (Path(study) / WEIGHTS).exists() and (Path(study) / "description.json").exists():
-        if run_id:
-            raise InputError(f"{study} is one exported model, so it takes no run id.")
-        location, about = Path(study), Description.load(Path(study))
-    else:
-        folder, run_id = trained_run(study, run_id)
-        location, about = folder.run(run_id), folder.about
+def run_model(
+    folder: StudyFolder, run_id: str, *, tuned: bool = True, trust: bool = False
+) -> "Model":
     from studyrunner.models.trained import Model
 
-    return Model(location, about)
+    about = folder.about
+    try:
+        return Model(folder.run(run_id), about, tuned=tuned, trust=trust)
+    except DamagedFileError as error:
+        raise of_run(error) from None
+
+
+def load_model(study: str | Path, run_id: str | None = None, *, trust: bool = False) -> "Model":
+    """A run's model, by default the recommended one's. `study` may be an exported folder too.
+
+    `trust` lets that folder name any code as its network, and lets the code lie inside it.
+    """
+    if not ((Path(study) / WEIGHTS).exists() and (Path(study) / "description.json").exists()):
+        return run_model(*trained_run(study, run_id), trust=trust)
+    if run_id:
+        raise InputError(f"{study} is one exported model, so it takes no run id.")
+    from studyrunner.models.trained import Model
+
+    return Model(Path(study), Description.load(Path(study)), trust=trust)

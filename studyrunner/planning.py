@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from studyrunner import capacity, quick
+from studyrunner import capacity, own_code, quick
 from studyrunner.data.cache import prepare
 from studyrunner.data.description import TRAINING
 from studyrunner.data.formats import memory
@@ -84,15 +84,18 @@ def _check_own_code(study: Study, folder: Path) -> None:
     named: dict[Key, Any] = {("search", "model", name): name for name in study.search.models}
     for key, name in (named | {("network",): study.network}).items():
         if isinstance(name, str) and is_custom(name):
-            if str(folder) not in sys.path:
-                sys.path.append(str(folder))
             try:
                 if name.startswith("__main__:"):
                     raise ImportError("workers cannot import the script that launched them")
+                named_by = own_code.enclosing_study(folder)
+                places = own_code.admit(name, [folder, Path.cwd()], named_by=named_by)
+                sys.path += [place for place in places if place not in sys.path]
                 pkgutil.resolve_name(name)
             except (ImportError, AttributeError) as error:
                 problem = f"cannot import {name} ({error}). Put its module beside the study file."
                 raise InputError(problem, key) from error
+            except InputError as error:
+                raise InputError(str(error), key) from None
 
 
 def make_plan(study: Study, document: Document, data: Any, *, shrink: bool) -> Plan:

@@ -26,12 +26,18 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, float]:
 
 
 def predict_to_file(
-    study: str | Path, at: dict[str, float], to: Path, run_id: str | None, *, extrapolate: bool
+    study: str | Path,
+    at: dict[str, float],
+    to: Path,
+    run_id: str | None,
+    *,
+    extrapolate: bool,
+    trust: bool,
 ) -> None:
     """One array of (time, *space) per field, with the coordinates beside them."""
     if to.exists():
         raise InputError(f"{to} exists. Give a new file.")
-    model = load_model(study, run_id)
+    model = load_model(study, run_id, trust=trust)
     about, history = model.about, model.predict(at, extrapolate=extrapolate)
     geometry = about.geometry
     places = {

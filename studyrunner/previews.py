@@ -9,7 +9,8 @@ from studyrunner import files
 from studyrunner.analysis import preview
 from studyrunner.data import series
 from studyrunner.data.description import TRAINING, VALIDATION
-from studyrunner.folder import DETAILS, REFERENCE, StudyFolder
+from studyrunner.errors import DamagedFileError
+from studyrunner.folder import DETAILS, LATENTS, REFERENCE, RELAUNCH, StudyFolder
 from studyrunner.models.prediction import predicted_latents
 from studyrunner.models.trained import Model, decode_steps
 
@@ -20,16 +21,19 @@ _GREEDY_POOL, _PROBES = 12, 3
 class Explorer:
     """A run's decoder, aimed at the study's reference snapshots. Values are standardised."""
 
-    def __init__(self, folder: StudyFolder, run_id: str) -> None:
+    def __init__(self, folder: StudyFolder, run_id: str, model: Model) -> None:
         self.about = about = folder.about
-        self.model = Model(folder.run(run_id), about)
+        self.model = model
         self.details = folder.arrays(run_id, DETAILS)
-        reference = files.read_arrays(folder.path / REFERENCE)
+        try:
+            reference = files.read_arrays(folder.path / REFERENCE)
+        except DamagedFileError as error:
+            raise error.remedied(RELAUNCH) from None
         self.indices, self.truth = reference["indices"], reference["values"]
         self.simulation = int(about.simulation[self.indices[0]])
         self._members = series.members(about, self.simulation)
         self._whole = self.model.spec.takes_series
-        self.latents = self.model.latents
+        self.latents = folder.arrays(run_id, LATENTS)["z"]
         self.z = self.latents[[self.simulation] if self._whole else self.indices]
         roles = series.series_roles(about) if self._whole else about.role
         self._range = self.latents[roles == (TRAINING if self._whole else VALIDATION)]
@@ -97,8 +101,8 @@ class Explorer:
         )
 
 
-def write_preview(folder: StudyFolder, run_id: str) -> None:
-    run, about = Explorer(folder, run_id), folder.about
+def write_preview(folder: StudyFolder, run_id: str, model: Model) -> None:
+    run, about = Explorer(folder, run_id, model), folder.about
     planes, fields = preview.shown_planes(about), preview.shown_fields(about)
     frames = np.unique(np.linspace(0, len(run.indices) - 1, preview.FRAMES).round().astype(int))
     rankings = run.rankings()

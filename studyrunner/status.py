@@ -40,7 +40,7 @@ def show_status(path: str | Path) -> None:
         )
         planned = results.folder.manifest["planned_points"]
         console.say(
-            f"{counted(len(results.runs), 'run')} of {len(results.points):,} points, out of "
+            f"{counted(len(results.runs), 'run')} of {results.points_tried:,} points, out of "
             f"{planned:,}: {counts or 'none yet'}"
         )
     console.standings(results)

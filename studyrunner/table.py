@@ -2,15 +2,15 @@
 
 import csv
 import io
-import os
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from studyrunner import files
-from studyrunner.data.description import TRAINING
-from studyrunner.folder import BASELINES, StudyFolder
+from studyrunner import files, format_1
+from studyrunner.data.description import TRAINING, Description
+from studyrunner.errors import warn
+from studyrunner.folder import BASELINES, RELAUNCH, StudyFolder
 from studyrunner.models.spec import SERIES_MODEL
 
 if TYPE_CHECKING:
@@ -20,10 +20,6 @@ Row = dict[str, Any]
 
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 SETTINGS = {"model": _TEXT, "latent_dim": _WHOLE, "weight": _REAL}
-FURTHER_SETTINGS = (
-    "learning_rate", "batch_size", "planned_epochs", "warmup_epochs", "groups", "group_dim",
-    "width", "resamples", "amplitude", "offset",
-)  # fmt: skip
 METRICS = (
     "nmse", "mse", "energy", "pod_nmse", "mean_nmse", "det_r", "det_r_active", "max_abs_corr",
     "rms_corr", "rms_corr_low", "rms_corr_high", "training_rms_corr", "active", "needed",
@@ -36,7 +32,7 @@ _COLUMNS = (
     | dict.fromkeys(METRICS, _REAL)
     | {"epochs": _WHOLE, "seconds": _REAL, "device": _TEXT, "node": _TEXT, "started": _REAL}
     | {"ended": _REAL, "learning_rate": _REAL, "batch_size": _WHOLE, "planned_epochs": _WHOLE}
-    | {"aligned": pa.bool_()}
+    | {"aligned": pa.bool_(), "format_version": _WHOLE}
 )
 
 
@@ -45,6 +41,14 @@ def latent_count(settings: Any) -> int:
     if settings["model"] != SERIES_MODEL:
         return int(settings["latent_dim"])
     return int(settings["latent_dim"] + (settings["groups"] - 1) * settings["group_dim"])
+
+
+def pod_index(settings: Any, length: int, about: Description) -> int | None:
+    """The place in POD's curve that has as many modes as a run has latents, if it is that long."""
+    modes = latent_count(settings)
+    if modes >= length and settings["model"] == SERIES_MODEL:
+        modes = len(about.simulations(TRAINING))  # there are no more
+    return modes if modes < length else None
 
 
 def pod_name(model: str) -> str:
@@ -74,13 +78,23 @@ class Table:
         self.rows: dict[str, Row] = {}
         self._lines: dict[str, str] = {}
         self._context: object = None
-        if not fresh and self._parquet.exists():
-            stored = pq.ParquetFile(self._parquet).read().to_pylist()
-            self.rows = {row["run_id"]: row for row in stored if row["status"] != "failed"}
-        runs = folder.path / "runs"
-        for run_id in set(os.listdir(runs) if runs.exists() else ()) - self.rows.keys():
+        if not fresh:
+            self.rows = {row["run_id"]: row for row in self._stored() if row["status"] != "failed"}
+        for run_id in set(folder.run_ids()) - self.rows.keys():
             if row := folder.read_result(run_id):
                 self.rows[run_id] = row
+        for row in self.rows.values():
+            if row.get("format_version") is None:
+                row |= format_1.missing_columns(folder, row)
+
+    def _stored(self) -> list[Row]:
+        try:
+            return list(pq.ParquetFile(self._parquet).read().to_pylist())
+        except FileNotFoundError:
+            return []
+        except (pa.ArrowException, OSError):
+            warn(f"{self._parquet} is damaged, so the runs' own files are read. {RELAUNCH}")
+            return []
 
     def add(self, row: Row) -> None:
         self.rows[row["run_id"]] = row
@@ -92,18 +106,13 @@ class Table:
         further = dict.fromkeys(name for row in rows for name in row if name not in _COLUMNS)
         further.pop("rungs", None)
         for row in rows:
-            row["pod_nmse"] = self._pod_nmse(row, baselines)
+            curve = baselines.get(pod_name(row["model"]), ())
+            index = pod_index(row, len(curve), self._folder.about) if curve else None
+            row["pod_nmse"] = None if index is None else curve[index]
         schema = pa.schema(_COLUMNS | dict.fromkeys(further, _REAL))
         if self._context != (schema, baselines):
             self._context, self._lines = (schema, baselines), {}
         return pa.Table.from_pylist(rows, schema), rows
-
-    def _pod_nmse(self, row: Row, baselines: dict[str, Any]) -> float | None:
-        """Of POD with as many modes as the run has latents."""
-        curve, modes = baselines.get(pod_name(row["model"]), ()), latent_count(row)
-        if curve and modes >= len(curve) and row["model"] == SERIES_MODEL:
-            modes = min(modes, len(self._folder.about.simulations(TRAINING)))  # it has no more
-        return float(curve[modes]) if modes < len(curve) else None
 
     def frame(self) -> "pd.DataFrame":
         frame: pd.DataFrame = self._arrow()[0].to_pandas()

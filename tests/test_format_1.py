@@ -1,13 +1,17 @@
 """tests/format_1 is a study folder of format version 1, on synthetic data. Never regenerate it."""
 
+import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import studyrunner
 from studyrunner.data import builtin
-from tests.support import ROOT
+from tests import support
+from tests.search.formula import journal
+from tests.support import ROOT, opened, run_here, save_h5, waves, write_study
 
 
 def test_it_opens_whole(tmp_path):
@@ -23,3 +27,84 @@ def test_it_opens_whole(tmp_path):
             run.mse, rel=1e-3
         )
     assert results.recommended in studyrunner.report(folder).read_text()
+
+
+def relaunched(tmp_path, *overrides):
+    folder = tmp_path / "study"
+    if not folder.exists():
+        shutil.copytree(ROOT / "tests" / "format_1", folder)
+    return run_here(shutil.copy(ROOT / "tests/format_1/study.yaml", tmp_path), folder, overrides)
+
+
+def test_its_numbers_stand_and_its_aligned_run_is_marked():
+    results = studyrunner.Results(ROOT / "tests" / "format_1")
+    stored = pd.read_parquet(ROOT / "tests" / "format_1" / "runs.parquet")
+    kept = [name for name in stored if name != "pod_nmse"]
+    pd.testing.assert_frame_equal(results.runs[kept], stored[kept])
+    assert results.runs.pod_nmse.tolist() == [
+        stored.pod_nmse[0],
+        results.baselines["series_pod"][4],
+    ]
+    assert results.runs.aligned.tolist() == [True, False]
+    answer = " ".join(results.answer)
+    assert "UAE (aligned), m = 2" in answer
+    assert "lacks the samples' errors that an interval needs" in answer
+    assert "UAE (aligned)" in set(results.figure_data("robustness").series)
+
+
+def test_the_same_launch_again_trains_nothing(tmp_path):
+    results = relaunched(tmp_path)
+    assert support.results(results.folder.path) == support.results(ROOT / "tests" / "format_1")
+    assert results.runs.aligned.tolist() == [True, False]
+    assert results.recommended == "p0000-uae-m2-s0"
+
+
+def test_more_seeds_never_join_an_aligned_point(tmp_path):
+    for _ in range(2):
+        results = relaunched(tmp_path, "search.seeds=2", "search.model={uae: {weight: 0.1}}")
+        uae = results.runs.query("model == 'uae'")
+        assert uae[["point", "seed", "aligned"]].to_numpy().tolist() == [
+            [0, 0, True],
+            [2, 0, False],
+            [2, 1, False],
+        ]
+        assert results.ranked.point.tolist() == [2]
+
+
+def test_more_weights_make_a_curve_of_their_own(tmp_path):
+    results = relaunched(tmp_path, "search.model={uae: {weight: [0.01, 0.1]}}")
+    assert sorted(results.ranked.weight) == [0.01, 0.1]
+    assert not results.ranked.aligned.any()
+    curves = results.spans.query("model == 'uae'")
+    assert curves[["aligned", "weights_tried"]].to_numpy().tolist() == [[False, 2], [True, 1]]
+    assert [trial.state.name for trial in journal(results.folder).trials] == [
+        "PRUNED",
+        "FAIL",
+        "COMPLETE",
+        "COMPLETE",
+    ]
+    page = studyrunner.report(
+        results.folder.path, ROOT / "tests/format_1", to=tmp_path / "both.html"
+    )
+    assert "cannot be compared between aligned runs and others" in page.read_text()
+
+
+def test_points_keep_the_default_epochs_that_they_had(tmp_path):
+    """Version 1 gave batches of 128 the epochs of batches of 64."""
+    study = write_study(
+        tmp_path, {"model": "ae", "latent_dim": 100}, {"epochs": None, "batch_size": None}
+    )
+    save_h5(tmp_path / "waves.h5", waves(1000))
+    folder, _, schedule = opened(study, tmp_path / "out")
+    row = schedule.next_run().row | {"status": "finished", "nmse": 0.1, "planned_epochs": 72}
+    (record,) = folder.points()
+    folder.save_point(record | {"point": record["point"] | {"epochs": 72}})
+    folder.save_result({k: v for k, v in row.items() if k not in ("format_version", "aligned")})
+    older = {k: v for k, v in folder.manifest.items() if k not in ("first_format", "kept_epochs")}
+    (folder.path / "study.json").write_text(json.dumps(older | {"format_version": 1}))
+
+    assert opened(study, folder.path)[2].done
+    schedule = opened(study, folder.path, ["search.latent_dim=[100, 200]"])[2]
+    assert [(run.spec.batch_size, run.spec.epochs) for run in iter(schedule.next_run, None)] == [
+        (256, 336)
+    ]

@@ -8,7 +8,7 @@ import torch
 
 import studyrunner
 from studyrunner import InputError
-from studyrunner.analysis import answer
+from studyrunner.analysis.cautions import cautions
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.run import Training
@@ -67,7 +67,7 @@ def test_prediction_error_and_its_baseline_match_their_definition(results):
     assert results.baselines["prediction"]["linear"]["error"] == pytest.approx(
         error(linear), rel=1e-3
     )
-    assert "resampled to 10 steps" in " ".join(answer.cautions(results))
+    assert "resampled to 10 steps" in " ".join(cautions(results))
     assert {"prediction_error", "histories", "prediction", "group_kl"} <= {
         f.name for f in results.catalogue
     }

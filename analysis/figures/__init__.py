@@ -3,12 +3,18 @@
 from studyrunner.analysis.figures import fields, latents, prediction, robustness, search
 from studyrunner.analysis.figures.canvas import Figure
 from studyrunner.analysis.results import Results
+from studyrunner.errors import DamagedFileError
 
 SECTIONS = ("Robustness", "Prediction", "Latents", "Fields", "Search")
 
 
 def all_figures(results: Results) -> list[Figure]:
-    """Those that the study has something to show in."""
-    modules = (robustness, latents, prediction, fields, search)
-    found = [figure for module in modules for figure in module.figures(results) if figure.plots]
+    """Those that the study has something to show in, and whose files are whole."""
+    found: list[Figure] = []
+    for module in (robustness, latents, prediction, fields, search):
+        try:
+            for figure in module.figures(results):
+                found += [figure] if figure.plots else []
+        except DamagedFileError as error:
+            results.leave_out(f"Some figures are left out: {error}")
     return sorted(found, key=lambda figure: SECTIONS.index(figure.section))

@@ -14,6 +14,7 @@ from studyrunner.analysis.figures.pictures import pictures
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.view import Plane
 from studyrunner.analysis.words import number, point_name
+from studyrunner.errors import DamagedFileError
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,10 @@ class Scene:
 
 def previews(results: Results) -> list[tuple[Any, dict[str, NDArray[Any]]]]:
     paths = ((results.run(run_id), results.folder.preview(run_id)) for run_id in results.leaders)
-    return [(run, files.read_arrays(path)) for run, path in paths if path.exists()]
+    try:
+        return [(run, files.read_arrays(path)) for run, path in paths if path.exists()]
+    except DamagedFileError as error:
+        raise error.remedied("`studyrunner report` makes it anew.") from None
 
 
 def scenes(results: Results) -> Iterator[Scene]:

@@ -17,7 +17,7 @@ from studyrunner.analysis.figures.canvas import (
     of_model,
     text,
 )
-from studyrunner.analysis.figures.marks import chance_determinant, pod_curve
+from studyrunner.analysis.figures.marks import chance_determinant, pod_curves
 from studyrunner.analysis.figures.robustness import by_size
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import model_name, number, point_name
@@ -27,6 +27,7 @@ from studyrunner.models.spec import SERIES_MODEL
 from studyrunner.training.latents import ACTIVE
 
 _WEIGHTS, _MATRIX, _SIMULATIONS, _STEPS = 4, 30, 8, 1500
+_LINEAR = 20  # latents, up to which their rank is drawn on a linear axis
 Details = dict[str, Any]
 Curves = dict[str, list[tuple[Any, Details]]]  # per model: a point, and its median run's details
 
@@ -40,6 +41,13 @@ def _curves(results: Results, points: pd.DataFrame) -> Curves:
             (p, results.folder.arrays(results.run_of(p.point), DETAILS)) for p in chosen
         ]
     return found
+
+
+def _legend(canvas: Canvas, panel: int, name: str) -> None:
+    """In the panel's upper right corner, which falling curves leave free."""
+    x, y = (canvas.layout[f"{which}axis{panel + 1 if panel else ''}"]["domain"] for which in "xy")
+    canvas.layout[name] = {"x": x[1], "y": y[1], "xanchor": "right", "yanchor": "top"}
+    canvas.layout[name] |= {"bgcolor": "rgba(255,255,255,0.6)", "font": {"size": 10}}
 
 
 def _by_rank(curves: Curves, rows: dict[str, str]) -> Plot:
@@ -62,23 +70,12 @@ def _by_rank(curves: Curves, rows: dict[str, str]) -> Plot:
             trace: dict[str, Any] = (
                 of_model(model) | own | {"x": np.arange(1, len(values) + 1), "y": values}
             )
-            trace["line"]["dash"], trace["marker"]["size"] = dash, 4
-            name = (
-                number(point.weight) if point.weight > 0 else "no penalty"
-            ) + " (collapsed)" * bool(point.collapsed)
-            canvas.add(
-                panel, trace, name=name, mode="lines+markers" if len(values) <= 20 else "lines"
-            )
-        axes = [
-            canvas.layout[f"{which}axis{panel + 1 if panel else ''}"]["domain"] for which in "xy"
-        ]
-        canvas.layout[own["legend"]] = {
-            "x": axes[0][1],
-            "y": axes[1][1],
-            "xanchor": "right",
-            "yanchor": "top",
-        }
-        canvas.layout[own["legend"]] |= {"bgcolor": "rgba(255,255,255,0.6)", "font": {"size": 10}}
+            trace["line"]["dash"], trace["marker"]["size"] = dash, 4 if len(values) <= 20 else 3
+            name = number(point.weight) if point.weight > 0 else "no penalty"
+            for mark in ("collapsed", "aligned"):
+                name += f" ({mark})" if point[mark] else ""
+            canvas.add(panel, trace, name=name, mode="lines+markers")
+        _legend(canvas, panel, own["legend"])
         size, samples = len(details["deviation"]), int(details["samples"])
         if key == "deviation":
             canvas.level(panel, [1, size], ACTIVE, "active above", GREY, "dot")
@@ -93,7 +90,12 @@ def _by_rank(curves: Curves, rows: dict[str, str]) -> Plot:
                 name="independent latents, by chance",
                 line={"color": GREY, "dash": "dashdot"},
             )
-        canvas.axis(panel, "x", "latents, by falling deviation", dtick=1 if size <= 10 else None)
+        if key == "deviation" and size > _LINEAR:  # or the few that stand out would be a sliver
+            canvas.axis(panel, "x", "latents, by falling deviation", log=True)
+        else:
+            canvas.axis(
+                panel, "x", "latents, by falling deviation", dtick=1 if size <= 10 else None
+            )
         canvas.axis(panel, "y", rangemode="tozero")
     return canvas.plot()
 
@@ -171,7 +173,8 @@ def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
         3,
         280,
     )
-    pod_curve(canvas, results.baselines, max(len(d["kept_nmse"]) for _, d in leaders))
+    most = max(len(details["kept_nmse"]) for _, details in leaders)
+    pod_curves(canvas, results.baselines, [run.model for run, _ in leaders], most)
     for run, details in leaders:
         own: dict[str, Any]
         own, kept = of_model(run.model) | {"name": text(point_name(run))}, details["kept_nmse"]
@@ -209,7 +212,9 @@ def figures(results: Results) -> Iterator[Figure]:
         "Latents",
         "How many latents vary, and how independently",
         "One line per weight (up to four per model), from its median seed. A sharp drop in "
-        "deviation shows a model that sets latents aside. det R falls by chance alone as k grows.",
+        "deviation shows a model that sets latents aside. Where the idle ones form a plateau above "
+        "the dotted line, all count as active: read off how many stand out from it. det R falls by "
+        "chance alone as k grows.",
         choice,
         {key: _by_rank(curves, rows) for key, curves in groups.items()},
     )

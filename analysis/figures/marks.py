@@ -1,5 +1,6 @@
 """Points of a study as markers: filled if sound, crossed if collapsed, hollow if stopped early."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from studyrunner.analysis.figures.canvas import BLACK, GREY, Canvas, colour, of_model, symbol, text
 from studyrunner.analysis.words import point_name
+from studyrunner.table import pod_name
 
 TITLES = {
     "nmse": "Error (nmse)",
@@ -35,12 +37,15 @@ def described(points: pd.DataFrame) -> pd.DataFrame:
 def mark(
     canvas: Canvas, panel: int, points: pd.DataFrame, x: str, y: str, *, ranges: bool = True
 ) -> None:
-    for key, group in points[points[y].notna()].groupby(["model", "kind"]):
-        model, kind = map(str, key)
+    for key, group in points[points[y].notna()].groupby(["model", "kind", "aligned"]):
+        model, kind = map(str, key[:2])
         shape = {"sound": symbol(model), "stopped": f"{symbol(model)}-open", "collapsed": "x"}[kind]
         trace: dict[str, Any] = of_model(model) | {"mode": "markers", "text": group.label.tolist()}
         trace |= {"x": group[x].to_numpy(float), "y": group[y].to_numpy(float)}
         trace["marker"] |= {"symbol": shape, "size": 8 if len(points) < 200 else 5}
+        if group.aligned.any():
+            name = f"{trace['name']} (aligned)"
+            trace |= {"name": name, "legendgroup": name, "opacity": 0.45}
         if ranges and f"{y}_max" in group:
             trace["error_y"] = {
                 "array": (group[f"{y}_max"] - group[y]).clip(lower=0).to_numpy(float),
@@ -69,10 +74,17 @@ def metric_axis(canvas: Canvas, panel: int, which: str, metric: str, title: str 
         canvas.axis(panel, which, title, rangemode="tozero")
 
 
-def pod_curve(canvas: Canvas, baselines: dict[str, Any], modes: int) -> None:
-    errors = baselines.get("pod", [])[1 : modes + 1]
-    line = {"color": BLACK, "dash": "dash"}
-    canvas.add(0, x=list(range(1, len(errors) + 1)), y=errors, mode="lines", name="POD", line=line)
+def pod_curves(
+    canvas: Canvas, baselines: dict[str, Any], models: Iterable[str], modes: int
+) -> None:
+    """POD of snapshots, of whole series or of both, as the models treat the data."""
+    kinds = {"pod": ("POD", "dash"), "series_pod": ("POD of whole series", "dot")}
+    for key in sorted(set(map(pod_name, models))):
+        errors, (name, dash) = baselines.get(key, [])[1 : modes + 1], kinds[key]
+        line = {"color": BLACK, "dash": dash}
+        canvas.add(
+            0, x=list(range(1, len(errors) + 1)), y=errors, mode="lines", name=name, line=line
+        )
 
 
 def chance_determinant(latents: int, samples: int) -> float:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.analysis.answer import BASELINE_NAMES
 from studyrunner.analysis.figures import fields
 from studyrunner.analysis.figures.canvas import (
     BLACK,
@@ -19,6 +18,7 @@ from studyrunner.analysis.figures.canvas import (
 )
 from studyrunner.analysis.figures.latents import Details, leader_details
 from studyrunner.analysis.results import Results
+from studyrunner.analysis.rivals import INTERPOLATIONS
 from studyrunner.analysis.words import point_name
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.models.spec import SERIES_MODEL
@@ -49,7 +49,7 @@ def _over_parameters(results: Results, leaders: list[tuple[Any, Details]]) -> Pl
                 x=held[:, panel],
                 y=found["per_simulation"],
                 mode="markers",
-                name=BASELINE_NAMES[key],
+                name=INTERPOLATIONS[key],
                 marker=marker,
             )
         canvas.axis(panel, "x", name)

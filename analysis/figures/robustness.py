@@ -10,6 +10,8 @@ from studyrunner.analysis.figures import marks
 from studyrunner.analysis.figures.canvas import BLACK, GREY, Canvas, Figure, Plot, colour, of_model
 from studyrunner.analysis.results import Results
 from studyrunner.data.description import VALIDATION
+from studyrunner.models.spec import SERIES_MODEL
+from studyrunner.table import latent_count
 
 _MOST_SIZES = 10
 _CURVE_POINTS = 6  # with fewer at the recommended size, all sizes are shown first
@@ -40,8 +42,8 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
     canvas = Canvas([titles[metric] for metric in metrics], 2 if size == 2 else 3)
     weighted, plain = points[points.weight > 0], points[(points.model == "ae") & points.eligible]
     span = [weighted.weight.min() / 1.5, weighted.weight.max() * 1.5]
-    trained = weighted[weighted.stopped == 0].sort_values("weight")
-    curves = [c for _, c in trained.groupby(ranking.curve_keys(results.points), dropna=False)]
+    curves = ranking.curves(weighted[weighted.stopped == 0], ranking.curve_keys(results.points))
+    by_snapshot = points[points.model != SERIES_MODEL]
     samples = len(results.about.indices(VALIDATION))
     for panel, metric in enumerate(metrics):
         for curve in (c for c in curves if 1 < len(c) <= _LINE_POINTS and size):
@@ -63,10 +65,13 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
                 panel, span, plain.sort_values("nmse")[metric].iloc[0], "plain AE", colour("ae")
             )
         if size and metric == "nmse":
-            canvas.level(panel, span, points.pod_nmse.max(), f"POD, {size} modes", BLACK)
+            canvas.level(panel, span, by_snapshot.pod_nmse.max(), f"POD, {size} modes", BLACK)
+            series_pod = points.pod_nmse[points.model == SERIES_MODEL]
+            if series_pod.nunique() == 1:
+                canvas.level(panel, span, series_pod.max(), "POD of whole series", BLACK, "dot")
         if metric == "rms_corr":
             canvas.level(panel, span, results.rule.correlation, "disentangled below", GREY, "dot")
-        if size and metric == "det_r":
+        if size and metric == "det_r" and len(by_snapshot):
             chance = marks.chance_determinant(size, samples)
             canvas.level(panel, span, chance, "independent latents, by chance", GREY, "dashdot")
         decades = np.log10(span[1] / span[0])
@@ -84,10 +89,11 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
 
 def _against_size(results: Results, points: pd.DataFrame) -> Plot:
     canvas = Canvas([marks.TITLES["nmse"], marks.TITLES["needed"]], 2, 280)
-    marks.pod_curve(canvas, results.baselines, max(points.latent_dim.max(), 10))
+    points = points.assign(latents=[latent_count(row) for row in points.to_dict("records")])
+    marks.pod_curves(canvas, results.baselines, points.model, max(points.latents.max(), 10))
     for panel, metric in enumerate(("nmse", "needed")):
-        marks.mark(canvas, panel, points, "latent_dim", metric)
-        canvas.axis(panel, "x", "latent dimension m", log=True)
+        marks.mark(canvas, panel, points, "latents", metric)
+        canvas.axis(panel, "x", "latents", log=True)
         marks.metric_axis(canvas, panel, "y", metric)
     return canvas.plot()
 

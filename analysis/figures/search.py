@@ -30,8 +30,8 @@ from studyrunner.table import MAXIMISED
 _FEWEST_FOR_IMPORTANCE = 8
 
 
-def costs(results: Results, points: pd.DataFrame) -> pd.DataFrame:
-    return points[results.objectives] * [-1 if o in MAXIMISED else 1 for o in results.objectives]
+def costs(points: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
+    return points[metrics] * [-1 if metric in MAXIMISED else 1 for metric in metrics]
 
 
 def _optuna_study(results: Results, points: pd.DataFrame, *, one_weight: bool) -> optuna.Study:
@@ -105,7 +105,7 @@ def front(results: Results, points: pd.DataFrame, canvas: Canvas) -> None:
     x, y = [*results.objectives, "rms_corr" if results.objectives[0] != "rms_corr" else "nmse"][:2]
     marks.mark(canvas, 0, points, x, y, ranges=False)
     sound = points[points.eligible]
-    best = sound[ranking.on_front(costs(results, sound))].sort_values(x)
+    best = sound[ranking.on_front(costs(sound, list(dict.fromkeys((x, y)))))].sort_values(x)
     line = {"color": GREY, "width": 1, "shape": "hv"}
     canvas.add(
         0, x=best[x].to_numpy(), y=best[y].to_numpy(), mode="lines", line=line, name="Pareto front"
@@ -126,7 +126,7 @@ def front(results: Results, points: pd.DataFrame, canvas: Canvas) -> None:
 def _front_and_history(results: Results, points: pd.DataFrame) -> Plot:
     canvas = Canvas(
         ["Pareto front", *(f"History of {o}" for o in results.objectives)],
-        min(3, 1 + len(results.objectives)),
+        2 if len(results.objectives) == 3 else min(3, 1 + len(results.objectives)),
         300,
     )
     front(results, points, canvas)
@@ -213,7 +213,7 @@ def _timeline(runs: pd.DataFrame) -> Plot:
 def figures(results: Results) -> Iterator[Figure]:
     if results.points.nmse.isna().all():
         return
-    points = marks.described(results.points)
+    points = marks.described(results.points[~results.points.set_aside])
     with warnings.catch_warnings(action="ignore"):
         study = _optuna_study(results, points, one_weight=False)
         parallel = _parallel(study, points.model.unique().tolist())

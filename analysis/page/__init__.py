@@ -8,7 +8,8 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from studyrunner.analysis import answer, ranking
+from studyrunner.analysis import ranking, tables
+from studyrunner.analysis.cautions import cautions
 from studyrunner.analysis.comparison import comparison
 from studyrunner.analysis.figures.canvas import Figure
 from studyrunner.analysis.page.packing import pack
@@ -31,7 +32,7 @@ def _render(figures: list[Figure], **values: Any) -> str:
     )
 
 
-def _facts(results: Results) -> answer.TextTable:
+def _facts(results: Results) -> tables.TextTable:
     about, runs, manifest = results.about, results.runs, results.folder.manifest
     statuses = runs.status.value_counts()
     launch = manifest["launches"][-1]
@@ -58,12 +59,12 @@ def study_page(results: Results) -> str:
     return _render(
         results.catalogue,
         title=results.name,
-        cautions=list(answer.cautions(results)),
+        cautions=list(cautions(results)),
         findings=results.answer,
-        table=answer.leading_points(results, 5),
-        rule=answer.rule_text(results),
-        spans=answer.usable_spans(results),
-        troubles=answer.troubles(results),
+        table=tables.leading_points(results, 5),
+        rule=tables.rule_text(results),
+        spans=tables.usable_spans(results),
+        troubles=tables.troubles(results),
         facts=_facts(results),
         settings=dump(results.settings),
     )

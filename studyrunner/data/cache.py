@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from studyrunner import locks, machine
-from studyrunner.data import builtin, formats, split
+from studyrunner.data import builtin, checks, formats, split
 from studyrunner.data.description import ROLES, TEST, TRAINING, UNUSED, VALIDATION, Description
 from studyrunner.data.formats.arrays import Array
 from studyrunner.data.origin import source_of
@@ -23,7 +23,7 @@ from studyrunner.data.standardise import Scaling, Spool
 from studyrunner.errors import InputError
 from studyrunner.settings.data import Data, OtherFile
 
-_VERSION = 1
+_VERSION = 2
 _KEY_LENGTH = 24
 _KEPT_DAYS = 30  # since the last launch that used it
 
@@ -96,6 +96,7 @@ def _build(data: Data, arrays: Mapping[str, Array] | None, folder: Path) -> Desc
     scale = scaling.scale(data.scaling == "shared")
     if not scale.any():
         raise InputError("no field varies over the training snapshots.", ("data", "fields"))
+    checks.refuse_spikes(scaling.point_squares, source)
     gaps, stirred = scaling.apply(scale, np.flatnonzero(role != UNUSED))
     for field in stirred:
         raise InputError(
@@ -105,6 +106,7 @@ def _build(data: Data, arrays: Mapping[str, Array] | None, folder: Path) -> Desc
         )
     varies = (scale > 0).reshape(-1, *(1 for _ in source.geometry.shape))
     weight = (source.cell_weights * ~scaling.masked * varies).astype(np.float32)
+    checks.refuse_unusable_held_out(scaling.values, role, simulation, weight, source)
 
     # Generated numbers may differ in their last digit between machines; their recipe does not.
     recipe = repr((builtin.VERSION, data.builtin, data.seed or 0)).encode()

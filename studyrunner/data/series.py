@@ -46,7 +46,7 @@ def as_series(snapshots: Snapshots) -> Samples:
     length, roles = common_length(about), series_roles(about)
     shape = (len(roles), about.shape[0], length, *about.shape[1:])
     with locks.exclusive(path.with_suffix(".lock")):
-        if not path.exists():
+        if not path.exists() or path.stat().st_size != 4 * np.prod(shape):
             machine.check_disk(
                 path.parent, 4 * np.prod(shape, dtype=float), "the series", machine.MOVE_CACHE
             )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from studyrunner.data.description import Description
+from studyrunner.errors import DamagedFileError
 
 VALUES = "values.f32"
 FILES = (VALUES, "description.npz", "description.json")  # in the order written
@@ -58,7 +59,12 @@ class Snapshots:
 
     @staticmethod
     def exist(folder: Path) -> bool:
-        return all((folder / name).exists() for name in FILES)
+        """Whether they are all there, and whole."""
+        try:
+            about = Description.load(folder)
+            return (folder / VALUES).stat().st_size == 4 * len(about.role) * about.mean.size
+        except (DamagedFileError, FileNotFoundError):
+            return False
 
     @classmethod
     def open(cls, folder: Path) -> "Snapshots":

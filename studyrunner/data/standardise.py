@@ -74,7 +74,7 @@ class Scaling:
     def __init__(
         self, path: Path, spool: Spool, training: NDArray[np.intp], cells: NDArray[np.float64]
     ) -> None:
-        self._values: Any = np.memmap(path, np.float32, "r+").reshape(-1, *spool.shape)
+        self.values: Any = np.memmap(path, np.float32, "r+").reshape(-1, *spool.shape)
         self._space = tuple(range(1, len(spool.shape)))
         total, squares, self._seen = np.zeros((3, *spool.shape))
         low, high = np.full((2, *spool.shape), np.nan, np.float32)
@@ -92,10 +92,11 @@ class Scaling:
             squares += np.einsum("n...,n...->...", block, block, dtype=np.float64)
         self.mean = spool.offset + self._centre
         self.total_weight = (cells * self._seen).sum(self._space)
+        self.point_squares = squares
         self.total_squares = (cells * squares).sum(self._space)
 
     def _blocks(self, indices: NDArray[np.intp]) -> Iterator[NDArray[np.float32]]:
-        return (self._values[chunk] for chunk in chunks(indices, self._values[0].size))
+        return (self.values[chunk] for chunk in chunks(indices, self.values[0].size))
 
     def scale(self, shared: bool) -> NDArray[np.float64]:
         varies = self.total_squares > 0
@@ -108,8 +109,8 @@ class Scaling:
         """Standardise; return the number of gaps, and the constant fields that vary after all."""
         gaps, stirred = 0, set()
         divisor = np.where(scale > 0, scale, 1).reshape(-1, *(1 for _ in self._space))
-        for chunk in chunks(used, self._values[0].size):
-            block = self._values[chunk]
+        for chunk in chunks(used, self.values[0].size):
+            block = self.values[chunk]
             block -= self._centre.astype(np.float32)
             block /= divisor.astype(np.float32)
             block[:, self.masked] = 0
@@ -118,5 +119,5 @@ class Scaling:
                     stirred.add(int(field))
                 block[:, field] = 0
             gaps += int(np.count_nonzero(np.isnan(block)))
-            self._values[chunk] = block
+            self.values[chunk] = block
         return gaps, sorted(stirred)

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.torch
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from studyrunner import files
+from studyrunner import files, own_code, weights
 from studyrunner.data import series
 from studyrunner.data.description import TRAINING, Description
 from studyrunner.data.split import in_hull
@@ -43,25 +42,40 @@ def decode_steps(network: Network, spec: ModelSpec, z: NDArray[np.float32]) -> N
 class Model:
     """Samples are (field, *space), in the file's order; for lsh_vae (time, field, *space)."""
 
-    def __init__(self, folder: Path, about: Description, *, tuned: bool = True) -> None:
+    def __init__(
+        self, folder: Path, about: Description, *, tuned: bool = True, trust: bool = False
+    ) -> None:
+        """`trust` lets the weights' header name any code, and lets it lie in the study folder."""
         self.about, self._folder = about, folder
-        with safetensors.safe_open(folder / WEIGHTS, "pt") as file:
-            header = json.loads(file.metadata()["studyrunner"])
+        header = weights.read_header(folder / WEIGHTS)
         check_version(header["format_version"], folder / WEIGHTS)
         self.spec = ModelSpec.from_plain(header["spec"])
-        with torch.random.fork_rng(devices=[]):
-            try:
-                self.network = build(self.spec, outputs=header["outputs"], tuned=tuned).eval()
-            except ImportError as error:
-                raise InputError(
-                    f"this model's network is {self.spec.factory}, which cannot be imported "
-                    f"({error}). Put its folder on PYTHONPATH."
-                ) from error
+        # Without a number of outputs, `build` would import the penalty that the header names.
+        outputs = header["outputs"] or 1
+        try:
+            with (
+                own_code.trusted(trust),
+                own_code.searching(self._code_folders()),
+                torch.random.fork_rng(devices=[]),
+            ):
+                self.network = build(self.spec, outputs=outputs, tuned=tuned).eval()
+        except ImportError as error:
+            raise InputError(
+                f"this model's network is {self.spec.factory}, which cannot be imported "
+                f"({error}). Put its folder on PYTHONPATH."
+            ) from error
         self.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
         self.network.requires_grad_(False)
         self.scale = about.scale.reshape(-1, *(1 for _ in about.shape[1:]))
         self.gain = np.divide(1, self.scale, out=np.zeros_like(self.scale), where=self.scale > 0)
         self._part = self.spec.part_size()
+
+    def _code_folders(self) -> list[str]:
+        """Where a user's own network is looked for, beyond the import path."""
+        if not self.spec.factory:
+            return []
+        home = own_code.enclosing_study(self._folder) or self._folder
+        return own_code.admit(str(self.spec.factory), [Path.cwd(), home], named_by=home)
 
     @property
     def fields(self) -> list[str]:

@@ -1,15 +1,16 @@
-"""Asynchronous successive halving on several objectives.
+"""Asynchronous successive halving, on all that the study's goal weighs.
 
 A point's first seed is compared with its peers after a fifth and after half of its epochs, and at
 its end. It goes on, and in the end earns the further seeds, if it is among the best third.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from studyrunner.table import MAXIMISED
+from studyrunner.goal import Goal, scores_of
+from studyrunner.table import MAXIMISED, Row
 
 RUNGS = (0.2, 0.5)
 FEWEST_PEERS = 8
@@ -23,31 +24,38 @@ def rung_epochs(epochs: int) -> list[int]:
     return [round(share * epochs) for share in RUNGS] if epochs >= _FEWEST_EPOCHS else []
 
 
+Costs = dict[str, float]  # by metric; lower is better
+
+
 @dataclass(frozen=True)
 class Judge:
-    objectives: list[str]
-    uncorrelated: float  # correlations below this are equally good
+    goal: Goal
+    objectives: Sequence[str] = ()  # those that the study file states
 
-    def costs(self, row: dict[str, Any]) -> list[float]:
-        """The objectives, turned so that lower is better."""
-        costs = []
+    def costs(self, row: Row) -> Costs:
+        costs = {name: float(v[0]) for name, v in self.goal.trade_offs(scores_of(row)).items()}
         for name in self.objectives:
             value = np.nan if row.get(name) is None else row[name]
-            value = 1 - value if name in MAXIMISED else value
-            floor = self.uncorrelated if name.endswith("_corr") else 0
-            costs.append(
-                np.inf if np.isnan(value) or row["status"] == "collapsed" else max(value, floor)
-            )
-        return costs
+            floor = self.goal.correlation if name.endswith("_corr") else 0
+            costs.setdefault(name, np.maximum(1 - value if name in MAXIMISED else value, floor))
+        useless = row["status"] == "collapsed"
+        return {name: np.inf if useless or np.isnan(cost) else cost for name, cost in costs.items()}
 
-    def promising(self, row: dict[str, Any], peers: list[list[float]], *, final: bool) -> bool:
-        """Points are ranked by how many others beat them on all objectives at once."""
+    def promising(self, row: Row, peers: list[Costs], *, final: bool) -> bool:
+        """Whether it does well for the goal, or for the objectives that the study file states."""
         if len(peers) < FEWEST_PEERS:
             return True
         if not final and not row["nmse"] < _LEARNING * row["mean_nmse"]:
             return True
-        everyone = np.array([self.costs(row), *peers[-200:]])
-        errors = np.isin(self.objectives, ("nmse", "mse", "energy", "prediction_error"))
-        others, one = everyone[:, None] * np.where(errors, _ERROR_MARGIN, 1), everyone[None]
-        beaten = ((others <= one).all(axis=2) & (others < one).any(axis=2)).sum(axis=0)
-        return bool((beaten < beaten[0]).sum() < _KEPT * len(everyone))
+        everyone = [self.costs(row), *peers[-200:]]
+        views = (list(self.goal.trade_offs(scores_of(row))), self.objectives)
+        return any(_first_is_among_the_best(everyone, metrics) for metrics in views if metrics)
+
+
+def _first_is_among_the_best(everyone: list[Costs], metrics: Sequence[str]) -> bool:
+    """Points are ranked by how many others beat them on all the metrics at once."""
+    costs = np.array([[own[name] for name in metrics] for own in everyone])
+    errors = np.isin(metrics, ("nmse", "mse", "energy", "prediction_error"))
+    others, one = costs[:, None] * np.where(errors, _ERROR_MARGIN, 1), costs[None]
+    beaten = ((others <= one).all(axis=2) & (others < one).any(axis=2)).sum(axis=0)
+    return bool((beaten < beaten[0]).sum() < _KEPT * len(costs))

@@ -1,5 +1,6 @@
 """The ledger of a study: which run comes next, and what each result leads to. No Ray."""
 
+import itertools
 import re
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
@@ -7,12 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.folder import StudyFolder
+from studyrunner.folder import FORMAT_VERSION, StudyFolder
+from studyrunner.goal import Goal
+from studyrunner.models.spec import is_custom
 from studyrunner.search import halving
 from studyrunner.search.dimension import Point, identity
+from studyrunner.search.journal import Journal
 from studyrunner.search.run import Run
 from studyrunner.search.sampler import Sampler
 from studyrunner.search.space import Space
+from studyrunner.search.standing import Standing, by_point, has_newer_runs
 from studyrunner.table import Row, Table
 
 
@@ -30,14 +35,16 @@ class Schedule:
         search = space.study.search
         self._seeds = search.seeds
         self.halves = search.halving and search.sampler != "grid"
-        self._judge = halving.Judge(space.objectives, folder.correlation_threshold)
-        self._entries = [_Entry(**record) for record in folder.points()]
-        self._tried = {identity(entry.point) for entry in self._entries}
+        self._goal = Goal.of(folder)
+        self._judge = halving.Judge(self._goal, space.objectives if search.objectives else ())
+        self._entries = {record["number"]: _Entry(**record) for record in folder.points()}
+        self._tried = {identity(entry.point) for entry in self._entries.values()}
         self._starts = {identity(point): point for point in space.starts}
         self._new_starts = deque(p for key, p in self._starts.items() if key not in self._tried)
-        self._planned = space.planned([entry.point for entry in self._entries])
+        self._planned = space.planned([entry.point for entry in self._entries.values()])
         self._typical_epochs = float(np.mean([point["epochs"] for point in space.largest()]))
-        self._sampler = Sampler(space, len(self._entries))
+        self._sampler = Sampler(space, self._goal, len(self._entries))
+        self._journal = Journal.anew_at(folder.journal, space)
 
         self.table = Table(folder, fresh=True)
         for run_id, row in list(self.table.rows.items()):
@@ -46,17 +53,62 @@ class Schedule:
                 del self.table.rows[run_id]
             else:
                 folder.checkpoint(run_id).unlink(missing_ok=True)
-        self._peers: dict[int, dict[int, list[float]]] = defaultdict(dict)  # by rung and point
+        self._peers: dict[int, dict[int, halving.Costs]] = defaultdict(dict)  # by rung and point
         self._queue: deque[Run] = deque()
         self.running: dict[str, Run] = {}
         self.attempts: Counter[str] = Counter()
         self._owed: Counter[int] = Counter()
-        for row in self.table.rows.values():
-            self._note_peers(row)
-        for entry in self._entries:
-            self._advance(entry)
-        self._sampler.keep_journal(folder.journal)
+        self._resume()
         self.table.write()
+
+    def _resume(self) -> None:
+        """Points whose runs an earlier release aligned take no further part in the search."""
+        rows = by_point(self.table.rows.values())
+        aligned = {number for number, own in rows.items() if any(row["aligned"] for row in own)}
+        for number in sorted(rows.keys() - aligned):
+            for row in rows[number]:
+                self._note_peers(row)
+        for number, entry in self._entries.items():
+            if number not in aligned:
+                self._advance(entry)
+        old = [entry for number, entry in self._entries.items() if number in aligned]
+        unfinished = [e for e in old if len(rows[e.number]) < self._seeds and self._in_full(e)]
+        extended = bool(unfinished or not self.done or has_newer_runs(self.table.rows.values()))
+        standings = {n: Standing.of(own, self.space.objectives) for n, own in rows.items()}
+        for entry in old:
+            standing = standings[entry.number]
+            self._journal.settle(
+                entry.number, entry.point, standing, aligned=True, counts=not extended
+            )
+        if old and extended:
+            contenders = self._accurate(standings)
+            self._train_again([e for e in old if e in unfinished or e.number in contenders])
+
+    def _accurate(self, standings: dict[int, Standing]) -> set[int]:
+        """The points whose error lets them win. Alignment left errors as they were."""
+        scores = {n: own.scores for n, own in standings.items() if own.status == "finished"}
+        error = self._goal.error
+        best = min(scores.values(), key=lambda own: own[error], default={})
+        return {
+            number
+            for number, own in scores.items()
+            if own[error] <= self._goal.error_factor * best[error]
+        }
+
+    def _train_again(self, aligned: list[_Entry]) -> None:
+        """As new points with all their seeds, unless an earlier launch has drawn them again."""
+        drawn = Counter(identity(entry.point) for entry in self._entries.values())
+        for entry in aligned:
+            if drawn[identity(entry.point)] == 1:
+                self._add(entry.point, promoted=True)
+
+    def _add(self, point: Point, promoted: bool | None = None) -> None:
+        """Under the lowest free number: that of a point whose file was lost is used again."""
+        number = next(n for n in itertools.count() if n not in self._entries)
+        self._tried.add(identity(point))
+        self._entries[number] = entry = _Entry(number, point, promoted)
+        self._folder.save_point(vars(entry))
+        self._advance(entry)
 
     @property
     def done(self) -> bool:
@@ -68,7 +120,7 @@ class Schedule:
 
     @property
     def unsampled(self) -> int:
-        return self._planned - len(self._entries)
+        return self._planned - len(self._tried)
 
     def next_run(self) -> Run | None:
         while not self._queue and self.unsampled:
@@ -76,12 +128,9 @@ class Schedule:
                 self._new_starts.popleft() if self._new_starts else self._sampler.ask(self._tried)
             )
             if point is None:
-                self._planned = len(self._entries)
+                self._planned = len(self._tried)
                 break
-            self._tried.add(identity(point))
-            self._entries.append(entry := _Entry(len(self._entries), point, None))
-            self._folder.save_point(vars(entry))
-            self._advance(entry)
+            self._add(point)
         if not self._queue:
             return None
         run = self._queue.popleft()
@@ -93,7 +142,7 @@ class Schedule:
         rung, entry = run.rungs.index(round(epoch)), self._entries[run.row["point"]]
         peers = [costs for number, costs in self._peers[rung].items() if number != entry.number]
         self._peers[rung][entry.number] = self._judge.costs(scores)
-        if self._protected(entry) or self._judge.promising(scores, peers, final=False):
+        if self._in_full(entry) or self._judge.promising(scores, peers, final=False):
             return None
         return f"clearly behind its peers after {round(epoch)} of {run.spec.epochs} epochs"
 
@@ -122,6 +171,10 @@ class Schedule:
         early = entry.number < halving.FEWEST_PEERS
         return early or not self.halves or identity(entry.point) in self._starts
 
+    def _in_full(self, entry: _Entry) -> bool:
+        """Whether it is trained to the end, with every seed."""
+        return bool(entry.promoted) or self._protected(entry)
+
     def _note_peers(self, row: Row) -> None:
         if row["seed"] == 0:
             for rung, scores in enumerate(row.get("rungs") or ()):
@@ -144,29 +197,22 @@ class Schedule:
                 first, peers, final=True
             )
             self._folder.save_point(vars(entry))
-        if not (entry.promoted or self._protected(entry)):
+        if not self._in_full(entry):
             runs = runs[:1]
         elif first and first["status"] == "stopped":  # halving was switched off since
             self._folder.result(first["run_id"]).unlink()
             del self.table.rows[first["run_id"]]
         missing = [run for run in runs if run.id not in self.table.rows]
+        model = entry.point["model"]
+        if is_custom(model) and model not in self.space.study.search.models:
+            missing = []  # only the study file may name code to import, never the folder
         self._owed[entry.number] = len(missing)
         self._queue.extend(missing)
         if not missing:
-            self._tell(entry, [self.table.rows[run.id] for run in runs])
-
-    def _tell(self, entry: _Entry, rows: list[Row]) -> None:
-        rows = [row for row in rows if row["status"] != "failed"]
-        values = np.array(
-            [[row.get(name) for name in self.space.objectives] for row in rows], float
-        )
-        known = np.isfinite(values)
-        with np.errstate(invalid="ignore"):
-            scores = np.where(known, values, 0).sum(axis=0) / known.sum(axis=0)
-        feasible = all(row["status"] in ("finished", "stopped") for row in rows)
-        self._sampler.tell(
-            entry.point, entry.number, scores.tolist() if rows else None, feasible=feasible
-        )
+            rows = [self.table.rows[run.id] for run in runs if run.id in self.table.rows]
+            standing = Standing.of(rows, self.space.objectives)
+            self._sampler.tell(entry.point, standing)
+            self._journal.settle(entry.number, entry.point, standing)
 
     def _run(self, entry: _Entry, seed: int) -> Run:
         point, spec = entry.point, self.space.run_spec(entry.point, seed)
@@ -175,7 +221,7 @@ class Schedule:
         row: dict[str, Any] = {"run_id": run_id, "point": entry.number, "seed": seed, **point}
         row["planned_epochs"] = row.pop("epochs")
         row["applied_weight"] = spec.weight if "weight" in point else None
-        row["aligned"] = False  # only runs of format version 1 can be
+        row |= {"format_version": FORMAT_VERSION, "aligned": False}
         rungs = halving.rung_epochs(spec.epochs) if self.halves and seed == 0 else []
         return Run(run_id, row, spec, rungs)
 

@@ -35,10 +35,16 @@ if TYPE_CHECKING:
     Rates = Any
     Weights = Any
     Shares = Any
+    Epochs = Any
+    Groups = Any
+    Copies = Any
 else:
     Counts, Naturals = choice_of(Count), choice_of(Natural)
     Rates, Weights = choice_of(Positive), choice_of(NonNegative)
     Shares = choice_of(Annotated[NonNegative, Field(lt=1)])
+    Epochs = choice_of(Annotated[Count, Field(le=1_000_000)])
+    Groups = choice_of(Annotated[Count, Field(le=100)])
+    Copies = choice_of(Annotated[Natural, Field(le=1000)])
 
 SERIES_DEFAULTS = {
     "groups": 3,
@@ -76,13 +82,13 @@ class ModelSettings(Section):
     """The penalty's weight, for data of variance `training.reference_variance`."""
     warmup_epochs: Naturals | None = None
     """Raise the weight from 0 over this many epochs."""
-    groups: Counts | None = None
+    groups: Groups | None = None
     """lsh_vae: latent groups; `latent_dim` is the size of the top one."""
     group_dim: Counts | None = None
     """lsh_vae: the size of each lower group."""
     width: Counts | None = None
     """lsh_vae: channels of the convolutions."""
-    resamples: Naturals | None = None
+    resamples: Copies | None = None
     """lsh_vae: copies of each series per epoch, resampled in time."""
     amplitude: Shares | None = None
     """lsh_vae: the largest random change of amplitude."""
@@ -106,7 +112,7 @@ class Start(ModelSettings):
     model: ModelName
     latent_dim: Counts | None = None
     learning_rate: Rates | None = None
-    epochs: Counts | None = None
+    epochs: Epochs | None = None
 
     @model_validator(mode="after")
     def _fits_model(self) -> Self:
@@ -128,7 +134,8 @@ class Search(Section):
     latent_dim: Counts = [2, 4, 8, 16]
     start: OneOrMore[Start] | None = None
     objectives: OneOrMore[Annotated[Objective, Name]] | None = None
-    """Default: nmse and rms_corr; prediction_error with lsh_vae and parameters."""
+    """Default: what the recommendation weighs, which is nmse, rms_corr and needed; or
+    prediction_error, with lsh_vae and parameters."""
     halving: bool = True
     """Stop clearly beaten points early, and spare them further seeds. Never applies to a grid."""
     time_budget: Duration | None = None
@@ -167,7 +174,7 @@ class Search(Section):
 
 class Training(Section):
     recipe: Annotated[Literal["fast", "paper"], Name] = "fast"
-    epochs: Counts | None = None
+    epochs: Epochs | None = None
     batch_size: Counts | None = None
     learning_rate: Rates | None = None
     """At the peak of the recipe's schedule."""
@@ -201,7 +208,7 @@ class Thresholds(Section):
     variance_share: Annotated[Positive, Field(le=1)] = 0.9
     """An accurate point explains at least this share of what the best explains."""
     correlation: Annotated[Positive, Field(le=1)] | None = None
-    """The largest rms_corr of a disentangled point. Default: max(0.1, 2/√n)."""
+    """The largest rms_corr of a disentangled point. Default: 0.15."""
 
 
 def _text(value: Any) -> Any:
@@ -226,4 +233,4 @@ class Study(Section):
         if self.search.objectives:
             return list(dict.fromkeys(self.search.objectives))
         predicts = parametric and SERIES_MODEL in self.search.models
-        return ["prediction_error"] if predicts else ["nmse", "rms_corr"]
+        return ["prediction_error"] if predicts else ["nmse", "rms_corr", "needed"]

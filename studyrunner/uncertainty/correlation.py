@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from studyrunner.uncertainty.blocks import block_starts
-from studyrunner.uncertainty.difference import Interval
+from studyrunner.uncertainty.interval import Interval
 
 FEWEST_SAMPLES = 20  # with fewer, a correlation's error is far from normal
 _LEADING = 10  # latents whose products set the blocks' length

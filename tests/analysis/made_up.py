@@ -17,6 +17,17 @@ SOUND = {
 }
 
 
+def point(model, weight, nmse, rms_corr, latent_dim=4, seed=0, **more):
+    """A run, as `folder_with` takes it."""
+    return model, latent_dim, weight, seed, {"nmse": nmse, "rms_corr": rms_corr} | more
+
+
+def set_pod(path, errors):
+    """POD's errors with 0, 1, 2, ... modes."""
+    (path / "data" / "baselines.json").write_text(json.dumps({"pod": errors}))
+    return path
+
+
 def folder_with(home, rows, seeds=1, like=None, **more):
     """`rows` are (model, latent_dim, weight, seed, changes); `like` lends each run its files."""
     folder, _, _ = opened(write_study(home, {"seeds": seeds}, **more), home / "out")
@@ -33,6 +44,9 @@ def folder_with(home, rows, seeds=1, like=None, **more):
             "weight": weight,
         }
         row |= SOUND | {"energy": 1 - changes.get("nmse", 1)} | changes
+        if "rms_corr" in row:  # unless stated, the held-out data leaves little doubt
+            bounds = max(row["rms_corr"] - 0.02, 0), row["rms_corr"] + 0.02
+            row = dict(zip(("rms_corr_low", "rms_corr_high"), bounds, strict=True)) | row
         folder.run(run_id).mkdir(parents=True)
         folder.result(run_id).write_text(json.dumps(row))
         for name in ("details.npz", "latents.npz", "weights.safetensors") if like else ():

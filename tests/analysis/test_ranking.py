@@ -1,15 +1,7 @@
-import json
-
 import pytest
 
 from studyrunner import Results
-from tests.analysis.made_up import folder_with
-
-# Twelve validation snapshots put the threshold for rms_corr at 2 / sqrt(12) = 0.577.
-
-
-def point(model, weight, nmse, rms_corr, latent_dim=4, seed=0, **more):
-    return model, latent_dim, weight, seed, {"nmse": nmse, "rms_corr": rms_corr} | more
+from tests.analysis.made_up import folder_with, point, set_pod
 
 
 def chosen(tmp_path, *rows, seeds=1):
@@ -22,7 +14,7 @@ def test_fewest_needed_latents_among_the_accurate_and_disentangled(tmp_path):
         tmp_path,
         point("uae", 1, 0.010, 0.1, needed=4),
         point("uae", 2, 0.014, 0.1, needed=3),
-        point("uae", 3, 0.013, 0.5, needed=3),
+        point("uae", 3, 0.013, 0.12, needed=3),
         point("uae", 4, 0.016, 0.1, needed=2),  # not accurate
         point("oae", 5, 0.011, 0.6, needed=2),  # not disentangled
         point("oae", 6, 0.001, 0.0, needed=1, status="stopped"),
@@ -45,7 +37,8 @@ def test_without_a_disentangled_point_the_least_correlated_is_taken_and_that_is_
         point("uae", 3, 0.5, 0.1),
     )
     assert best == ("uae", 2)
-    assert "No accurate point is disentangled" in results.answer[2]
+    set_pod(results.folder.path, [1] * 5)
+    assert "this is the least correlated" in " ".join(Results(results.folder.path).answer)
 
 
 def test_the_median_seed_of_a_point_with_all_its_seeds_sound(tmp_path):
@@ -64,11 +57,10 @@ def test_doubts_are_voiced(tmp_path):
         for w in (1, 10)
         for seed in (0, 1)
     ]
-    path = folder_with(tmp_path, rows, 2)
-    (path / "data" / "baselines.json").write_text(json.dumps({"pod": [1, 0.5, 0.1, 0.05, 0.005]}))
+    path = set_pod(folder_with(tmp_path, rows, 2), [1, 0.5, 0.1, 0.05, 0.005])
     answer = " ".join(Results(path).answer)
     for words in (
-        "POD with 4 modes is as good",
+        "Use POD with 4 modes",
         "by less than their seeds",
         "lower edge",
         "selected on validation",
@@ -78,7 +70,61 @@ def test_doubts_are_voiced(tmp_path):
 
 def test_a_model_no_better_than_the_mean_is_not_endorsed(tmp_path):
     results, _ = chosen(tmp_path, point("uae", 1, 1.2, 0.1, needed=None))
-    assert "Do not use it" in results.answer[0]
+    assert results.answer[0].startswith("Nothing beats the training mean")
+    assert "Do not use it" in results.answer[2]
+    assert not results.points.accurate.any()
+
+
+def test_failed_seeds_do_not_make_a_point_complete(tmp_path):
+    rows = [point("uae", 1, 0.02, 0.1, seed=seed) for seed in range(3)]
+    rows += [point("oae", 1, 0.001, 0.1)]
+    rows += [("oae", 4, 1, seed, {"status": "failed", "reason": "lost"}) for seed in (1, 2)]
+    assert chosen(tmp_path, *rows, seeds=3)[1] == ("uae", 1)
+
+
+def test_the_recommended_run_passes_the_rule_that_chose_its_point(tmp_path):
+    seeds = ((0.010, 0.01), (0.011, 0.5), (0.012, 0.01))
+    rows = [point("uae", 1, *scores, seed=seed) for seed, scores in enumerate(seeds)]
+    results = Results(folder_with(tmp_path, rows, 3, recommend={"correlation": 0.2}))
+    assert results.ranked.disentangled.tolist() == [True]
+    assert results.run().rms_corr == 0.01
+
+
+def test_a_point_none_of_whose_runs_passes_does_not_win_on_its_mean(tmp_path):
+    rows = [point("uae", 1, 0.010, 0.2, needed=1), point("uae", 1, 0.018, 0, needed=1, seed=1)]
+    rows += [point("oae", 1, 0.010, 0.1, needed=3, seed=seed) for seed in (0, 1)]
+    assert chosen(tmp_path, *rows, seeds=2)[1] == ("oae", 1)
+
+
+def test_where_held_out_data_cannot_tell_the_training_data_ranks(tmp_path):
+    untold = {"rms_corr_low": None, "rms_corr_high": None}
+    results, best = chosen(
+        tmp_path,
+        point("uae", 1, 0.01, 0.1, needed=2, training_rms_corr=0.8, **untold),
+        point("uae", 2, 0.01, 0.5, needed=3, training_rms_corr=0.02, **untold),
+        point("uae", 3, 0.01, 0.3, needed=4, training_rms_corr=0.01, **untold),
+    )
+    assert best == ("uae", 2)
+    assert not results.points.disentangled.any()
+    assert results.spans[["low", "high"]].to_numpy().tolist() == [[2, 3]]
+
+
+def test_the_answer_says_what_the_search_left_out(tmp_path):
+    rows = [
+        point("uae", 1, 0.1, 0.1, latent_dim=2),
+        point("uae", 1, 0.01, 0.1, kept_epoch=3),
+        point("oae", 1, 0.1, 0.1, latent_dim=2),
+    ]
+    answer = " ".join(Results(folder_with(tmp_path / "open", rows)).answer)
+    assert "m = 4 is the largest size tried, and the error is still falling: from 0.1" in answer
+    assert "OAE was never tried at m = 4" in answer
+    assert "weights are those of epoch 3 of 8" in answer
+
+    rows = [point("uae", 1, 0.0101, 0.1, latent_dim=2, needed=2), point("oae", 1, 0.2, 0.1)]
+    rows += [point("uae", 1, 0.01, 0.1, needed=1)]
+    answer = " ".join(Results(folder_with(tmp_path / "settled", rows)).answer)
+    assert "UAE, m = 4" in answer
+    assert not any(words in answer for words in ("still falling", "never tried", "of epoch"))
 
 
 def test_usable_spans(tmp_path):

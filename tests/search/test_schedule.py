@@ -1,13 +1,12 @@
 """The ledger with real Optuna, and scores from a formula in place of training."""
 
-import math
-
 import optuna
 import pytest
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from studyrunner import InputError, Results
+from studyrunner.goal import Goal
 from studyrunner.search.halving import Judge
+from tests.search.formula import journal, play, scores, study_of
 from tests.support import opened, write_study
 
 RANGES = {
@@ -15,40 +14,6 @@ RANGES = {
     "beta_vae": {"weight": {"low": 1e-6, "high": 1, "log": True}},
     "ae": {},
 }
-
-
-def scores(run, share=1.0):
-    row = run.row
-    distance = abs(math.log10(row.get("weight", 1e-9)) + 2)
-    error = (0.01 + 0.02 * distance + 0.1 / row["latent_dim"]) / share + 0.001 * row["seed"]
-    found = {"nmse": error, "mean_nmse": 1.0, "rms_corr": min(1, 0.5 + 0.1 * distance), "needed": 2}
-    return found | {"status": "finished", "energy": 1 - error}
-
-
-def play(folder, schedule, most=math.inf, outcome=scores):
-    ran = []
-    while len(ran) < most and (run := schedule.next_run()):
-        row = run.row | outcome(run) | {"epochs": run.spec.epochs, "rungs": []}
-        for epoch in run.rungs:
-            row["rungs"].append(scores(run, epoch / run.spec.epochs))
-            if reason := schedule.reason_to_stop(run, epoch, row["rungs"][-1]):
-                row |= row["rungs"][-1] | {"status": "stopped", "reason": reason, "epochs": epoch}
-                break
-        folder.save_result(row)
-        schedule.record(row)
-        ran.append(row)
-    return ran
-
-
-def study_of(tmp_path, out="out", training=None, **search):
-    folder, _, schedule = opened(write_study(tmp_path, search, training), tmp_path / out)
-    return folder, schedule
-
-
-def journal(folder):
-    return optuna.load_study(
-        study_name=None, storage=JournalStorage(JournalFileBackend(str(folder.journal)))
-    )
 
 
 def settings(rows):
@@ -121,7 +86,8 @@ def test_a_diverged_seed_shows_and_makes_its_point_infeasible(tmp_path):
     point = Results(folder.path).points.iloc[0]
     assert (point.finished, point.diverged, point.eligible) == (2, 1, False)
     assert (point.nmse_min, point.nmse, point.nmse_max) == pytest.approx((0.08, 0.081, 0.082))
-    assert list(journal(folder).trials[0].constraints.values()) == [1]
+    (trial,) = journal(folder).trials
+    assert (trial.state, trial.user_attrs["status"]) == (optuna.trial.TrialState.FAIL, "diverged")
 
 
 def test_a_failure_is_retried_then_recorded_then_retried_at_the_next_launch(tmp_path):
@@ -203,12 +169,17 @@ def test_halving_saves_epochs_but_spares_starting_points(tmp_path):
 
 
 def test_halving_spares_slow_starters_and_trade_offs():
-    judge, peers = Judge(["nmse", "rms_corr"], 0.1), [[0.02 + i / 1000, 0.5] for i in range(20)]
+    judge = Judge(Goal("nmse", error_factor=1.5, variance_share=0.9, correlation=0.1, seeds=1))
 
-    def promising(nmse, rms_corr):
-        row = {"nmse": nmse, "mean_nmse": 1, "rms_corr": rms_corr, "status": "finished"}
-        return judge.promising(row, peers, final=False)
+    def row(nmse, rms_corr, needed=4):
+        scores = {"nmse": nmse, "mean_nmse": 1, "rms_corr": rms_corr, "needed": needed}
+        return scores | {"status": "finished"}
 
+    def promising(*scores):
+        peers = [judge.costs(row(0.02 + i / 1000, 0.5)) for i in range(20)]
+        return judge.promising(row(*scores), peers, final=False)
+
+    assert promising(0.3, 0.6, 3)
     assert not promising(0.3, 0.6)
     assert promising(0.3, 0.2)
     assert promising(0.99, 0.9)

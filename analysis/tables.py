@@ -1,0 +1,85 @@
+"""The tables that go with the answer, as text."""
+
+from typing import Any
+
+import numpy as np
+
+from studyrunner.analysis import ranking
+from studyrunner.analysis.results import Results
+from studyrunner.analysis.rivals import Rivals
+from studyrunner.analysis.words import is_missing, marked_model, number, percent, with_range
+
+TextTable = list[list[str]]  # the header first
+
+
+def rule_text(results: Results) -> str:
+    goal = results.rule
+    return (
+        "Explained: the share of the validation variance, each field counting alike. Near best: "
+        f"better than the training mean, an nmse within {number(goal.error_factor)}× of the best "
+        f"point's, and explaining at least {100 * goal.variance_share:g}% as much. Disentangled: "
+        f"an RMS correlation of at most {number(goal.correlation, 2)} among the needed latents, "
+        "beyond what the held-out data leaves in doubt. A point with a collapsed or diverged seed "
+        f"is never recommended. Recipe: {results.settings['training']['recipe']}."
+    )
+
+
+def _verdicts(results: Results, point: Any) -> list[str]:
+    rivals = Rivals.on_validation(results, point)
+    pod = rivals.pod()
+    near_best = point.accurate and rivals.mean().model_may_win
+    return [pod.outcome if pod else "–", "yes" if near_best else "no", point.correlation_verdict]
+
+
+def leading_points(results: Results, count: int) -> TextTable:
+    """The best points overall, and each model's best."""
+    ranked = results.ranked.round({"det_r_active": 3})
+    shown = ranked[(np.arange(len(ranked)) < count) | ~ranked.model.duplicated()]
+    keys = ranking.curve_keys(results.points)[2:]
+    predicts = ["prediction_error"] if results.about.parameter_names else []
+    metrics = [*predicts, "nmse", "pod_nmse", "rms_corr", "det_r_active", "active", "needed"]
+    verdicts = ["against POD", "near best", "disentangled"]
+    rows = [["model", "m", "weight", *keys, "seeds", "explained", *metrics, *verdicts]]
+    for _, point in shown.iterrows():
+        settings = [number(point[key]) for key in ("latent_dim", "weight", *keys, "finished")]
+        scores = [
+            with_range(point, name)
+            if name in (*predicts, "nmse", "rms_corr")
+            else number(point[name])
+            for name in metrics
+        ]
+        rows.append(
+            [
+                marked_model(point),
+                *settings,
+                percent(point.explained),
+                *scores,
+                *_verdicts(results, point),
+            ]
+        )
+    return rows
+
+
+def usable_spans(results: Results) -> TextTable:
+    keys = ranking.curve_keys(results.points)[1:]
+    rows = [["model", "m", *keys[1:], "weights tried", "usable weights", "span in decades"]]
+    for _, span in results.spans[results.spans.weights_tried > 1].sort_values(keys).iterrows():
+        cells = ["none", "–"]
+        if not is_missing(span.decades):
+            weights = " to ".join(dict.fromkeys((number(span.low), number(span.high))))
+            cells = [weights, f"{'at least ' if span.at_least else ''}{span.decades:.1f}"]
+        rows.append(
+            [marked_model(span), *(number(span[k]) for k in (*keys, "weights_tried")), *cells]
+        )
+    return rows
+
+
+def troubles(results: Results) -> TextTable:
+    """Runs that failed or diverged, the most frequent causes first."""
+    bad = results.runs[results.runs.status.isin(["failed", "diverged"])]
+    groups = sorted(bad.groupby(["status", "reason"]).run_id, key=lambda group: -len(group[1]))
+    rows = [
+        [str(key[0]), f"{len(ids):,}", ", ".join(ids[:3]) + ", ..." * (len(ids) > 3), str(key[1])]
+        for key, ids in groups[:20]
+    ]
+    return [["status", "runs", "ids", "cause"], *rows]

@@ -1,0 +1,85 @@
+"""Translates between a study's points and Optuna's parameters."""
+
+from collections.abc import Callable
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from studyrunner.search.dimension import Dimension, Point
+from studyrunner.search.space import Space
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    if dimension.range is None:
+        return CategoricalDistribution(dimension.values or ())
+    kind: Any = FloatDistribution if dimension.values is None else IntDistribution
+    distribution: BaseDistribution = kind(*dimension.bounds, log=dimension.range.log)
+    return distribution
+
+
+def _to_unit(dimension: Dimension, value: Any) -> float:
+    if dimension.range:
+        return min(max(dimension.range.share(value), 0), 1)
+    values = sorted(dimension.values or ())
+    return (values.index(value) + 0.5) / len(values)
+
+
+def _from_unit(dimension: Dimension, share: float) -> Any:
+    if dimension.range:
+        return dimension.range.at(share)
+    values = sorted(dimension.values or ())
+    return values[min(int(share * len(values)), len(values) - 1)]
+
+
+class Coordinates:
+    """Points as Optuna parameters.
+
+    With `flat`, each setting is a share of its model's range, under a name that the models have in
+    common. The GP sampler needs that: it draws conditional parameters at random. It also puts
+    listed sizes in order, so that TPE can learn to try fewer latents.
+    """
+
+    def __init__(self, space: Space, *, flat: bool) -> None:
+        self._models, self._fitted, self._flat = space.models, space.fitted, flat
+        self._names = sorted(
+            {n for own in space.models.values() for n, d in own.items() if d.searched}
+        )
+        self._model = CategoricalDistribution(tuple(space.models))
+
+    def describe(self, point: Point) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
+        own = self._models[point["model"]]
+        params, kinds = {"model": point["model"]}, dict[str, BaseDistribution](model=self._model)
+        for name in self._names:
+            searched = name in own and own[name].searched
+            if self._flat:
+                params[name] = _to_unit(own[name], point[name]) if searched else 0.5
+                kinds[name] = FloatDistribution(0, 1)
+            elif searched:
+                params[own[name].label] = point[name]
+                kinds[own[name].label] = _distribution(own[name])
+        return params, kinds
+
+    def draw(self, trial: optuna.Trial) -> Point:
+        model = str(trial.suggest_categorical("model", tuple(self._models)))
+        shares = {name: trial.suggest_float(name, 0, 1) for name in self._names if self._flat}
+        point: Point = {"model": model}
+        for name, dimension in self._models[model].items():
+            label, (low, high) = dimension.label, dimension.bounds
+            if not dimension.searched:
+                point[name] = low
+            elif self._flat:
+                point[name] = _from_unit(dimension, shares[name])
+            elif dimension.range is None:
+                point[name] = trial.suggest_categorical(label, dimension.values or ())
+            else:
+                suggest: Callable[..., Any] = (
+                    trial.suggest_float if dimension.values is None else trial.suggest_int
+                )
+                point[name] = suggest(label, low, high, log=dimension.range.log)
+        return self._fitted(point)
