@@ -193,10 +193,13 @@ def _latents(rivals: Rivals) -> str:
     bounds = ""
     if not is_missing(best.rms_corr_high):
         bounds = f"between {number(best.rms_corr_low, 2)} and {number(best.rms_corr_high, 2)}; "
+    pair = ""
+    if best.pair_corr > rivals.results.rule.pair_correlation and count > 2:
+        pair = f" Two of them correlate at {number(best.pair_corr, 2)}."
     beside = f", beside {' and '.join(references)}" if references else ""
     return (
         f"{needs} {verdict}: their RMS correlation is {number(best.rms_corr, 2)} ({bounds}the "
-        f"limit is {threshold}){beside}."
+        f"limit is {threshold}){beside}.{pair}"
     )
 
 

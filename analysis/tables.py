@@ -19,7 +19,8 @@ def rule_text(results: Results) -> str:
         f"better than the training mean, an nmse within {number(goal.error_factor)}× of the best "
         f"point's, and explaining at least {100 * goal.variance_share:g}% as much. Disentangled: "
         f"an RMS correlation of at most {number(goal.correlation, 2)} among the needed latents, "
-        "beyond what the held-out data leaves in doubt. A point with a collapsed or diverged seed "
+        "beyond what the held-out data leaves in doubt, and no pair of them above "
+        f"{number(goal.pair_correlation, 2)}. A point with a collapsed or diverged seed "
         f"is never recommended. Recipe: {results.settings['training']['recipe']}."
     )
 

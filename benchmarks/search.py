@@ -1,4 +1,4 @@
-"""The share of a full grid's hypervolume that each kind of search finds in a third of its epochs.
+"""How near each kind of search comes to a full grid's answer, in a third of its epochs.
 
 The grid is trained once, with the scores at every rung. The searches are then replayed on those
 results through the product's own ledger, sampler and halving, two runs at a time.
@@ -10,7 +10,6 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import studyrunner
@@ -26,15 +25,18 @@ STUDY = Path(__file__).parent / "studies" / "search.yaml"
 POINTS, SLOTS = 72, 2
 
 
-def hypervolume(rows: list[Row], rule: Goal) -> float:
-    """Of the points with every seed, in log nmse and rms_corr, each up to 1.
+def meets_the_goal(rows: list[Row], grid: pd.DataFrame, goal: Goal) -> bool:
+    """Whether the search's recommendation is, by the whole grid's standard, as good as the grid's.
 
-    As in the rule for the recommended run, correlations under the threshold are equally good.
+    That is: it passes the same rules, and needs at most half a latent more.
     """
-    points = ranking.points_table(pd.DataFrame(rows), rule)
-    points = points[points.eligible & (points.finished == rule.seeds)].sort_values("nmse")
-    widths = np.diff(np.log10(points.nmse.clip(upper=1)), append=0)
-    return float(widths @ (1 - points.rms_corr.clip(lower=rule.correlation).cummin()))
+    found = ranking.ranked(ranking.points_table(pd.DataFrame(rows), goal), goal).iloc[0]
+    same = (grid.model == found.model) & (grid.latent_dim == found.latent_dim)
+    own, best = (
+        grid[same & (grid.weight == found.weight)].iloc[0],
+        ranking.ranked(grid, goal).iloc[0],
+    )
+    return bool(own.cost // 1 <= best.cost // 1 and own.needed <= best.needed + 0.5)
 
 
 def key(row: Row) -> tuple[Any, ...]:
@@ -77,13 +79,10 @@ if __name__ == "__main__":
     studyrunner.launch(STUDY, given.out, overrides=[starts], quiet=True)
     results = studyrunner.Results(given.out)
     grid = [results.folder.read_result(run_id) for run_id in results.runs.run_id]
-    known, whole = {key(row): row for row in grid}, hypervolume(grid, results.rule)
+    known = {key(row): row for row in grid}
     for sampler, halving in (("tpe", True), ("tpe", False), ("random", True), ("random", False)):
-        kind, shares = [f"search.sampler={sampler}", f"search.halving={halving}"], []
+        kind, hits = [f"search.sampler={sampler}", f"search.halving={halving}"], 0
         for seed in range(given.seeds):
             rows = replay(known, [*kind, f"search.seed={seed}"], results.runs.epochs.sum() / 3)
-            shares.append(hypervolume(rows, results.rule) / whole)
-        print(
-            f"{' '.join(kind)}: {np.mean(shares):.1%} on average, {min(shares):.1%} at worst; "
-            f"{np.sum(np.array(shares) >= 0.99)} of {given.seeds} seeds reach 99%"
-        )
+            hits += meets_the_goal(rows, results.points, results.rule)
+        print(f"{' '.join(kind)}: as good as the grid's answer for {hits} of {given.seeds} seeds")

@@ -148,7 +148,6 @@ def establish(
         partial.unlink()
     if known:
         repair.repair(folder)
-        format_1.drop_aligned_checkpoints(folder)
     kept_epochs = format_1.kept_epochs(folder) if known and folder.points() else {}
     space = space.keeping(kept_epochs)
     manifest: dict[str, Any] = {

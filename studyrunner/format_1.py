@@ -36,16 +36,6 @@ def _aligns(folder: StudyFolder, model: str) -> bool:
     return model in ("uae", "oae") and study["training"]["recipe"] == "fast" and not own_layers
 
 
-def drop_aligned_checkpoints(folder: StudyFolder) -> None:
-    """With pruning, a run under way may be aligned already. It starts again instead."""
-    study = folder.manifest["study"]
-    if folder.manifest["format_version"] == 1 and study["training"].get("prune_from_epoch"):
-        for record in folder.points():
-            if _aligns(folder, record["point"]["model"]):
-                for path in folder.path.glob(f"checkpoints/p{record['number']:04d}-*"):
-                    path.unlink()
-
-
 def _was_aligned(folder: StudyFolder, row: Mapping[str, Any]) -> bool:
     pruning = folder.manifest["study"]["training"].get("prune_from_epoch")
     pruned = bool(pruning) and (row.get("epochs") or 0) >= pruning

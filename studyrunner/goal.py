@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from studyrunner.folder import StudyFolder
 
 CORRELATION = 0.15  # the largest `rms_corr` of disentangled latents, unless the study sets it
+_PAIR = 0.5  # the largest correlation of any two of them, which an RMS over many pairs would hide
 SMALLEST_GAIN = 0.01  # an error that is lower by a smaller share is no better in practice
 BOUNDS = ("rms_corr_low", "rms_corr_high")  # a point has them only if each of its seeds has
 COLUMNS = (
     "nmse", "mean_nmse", "prediction_error", "needed", "rms_corr", "rms_corr_low", "rms_corr_high",
-    "training_rms_corr",
+    "training_rms_corr", "pair_corr", "training_pair_corr",
 )  # fmt: skip
 
 Numbers = NDArray[np.float64]
@@ -64,17 +65,41 @@ class Goal:
             seeds=study["search"]["seeds"],
         )
 
+    @property
+    def pair_correlation(self) -> float:
+        return max(_PAIR, self.correlation)
+
     def disentangled(self, scores: Scores) -> NDArray[np.str_]:
-        """Yes or no only if the held-out data puts `rms_corr` on one side of the threshold."""
-        below = _column(scores, "rms_corr_high") <= self.correlation
-        above = _column(scores, "rms_corr_low") > self.correlation
-        return np.select([below, above], [Disentangled.YES, Disentangled.NO], Disentangled.UNTOLD)
+        """Yes or no only if the held-out data puts `rms_corr` on one side of the threshold.
+
+        One strongly correlated pair rules out a yes, and is a no if the training data shows it too.
+        """
+        low, high = (_column(scores, name) for name in BOUNDS)
+        pair = _column(scores, "pair_corr") > self.pair_correlation
+        confirmed = pair & (_column(scores, "training_pair_corr") > self.pair_correlation)
+        return np.select(
+            [
+                (high <= self.correlation) & ~pair,
+                (low > self.correlation) | (confirmed & (low >= 0)),
+            ],
+            [Disentangled.YES, Disentangled.NO],
+            Disentangled.UNTOLD,
+        )
 
     def judged_correlation(self, scores: Scores) -> Numbers:
-        """`rms_corr`; where held-out data is too scarce to tell, that on the training data."""
-        training = _column(scores, "training_rms_corr")
+        """`rms_corr`; where held-out data is too scarce to tell, that on the training data.
+
+        It is raised above the threshold if a single pair is above its own.
+        """
+        held_out, training = (
+            np.fmax(
+                _column(scores, f"{split}rms_corr"),
+                _column(scores, f"{split}pair_corr") / self.pair_correlation * self.correlation,
+            )
+            for split in ("", "training_")
+        )
         untold = (self.disentangled(scores) == Disentangled.UNTOLD) & ~np.isnan(training)
-        return np.where(untold, training, _column(scores, "rms_corr"))
+        return np.where(untold, training, held_out)
 
     def uncorrelated(self, scores: Scores) -> NDArray[np.bool_]:
         """Disentangled, or likely to be: as far as the data goes."""
@@ -106,6 +131,16 @@ class Goal:
             [needed / (needed + 5), 1 + 0.99 * correlation],
             by_error,
         )
+
+    def smooth_cost(self, scores: Scores, best: Scores) -> Numbers:
+        """`cost` with slopes in place of its steps, for a sampler that fits a surface to it."""
+        nmse = np.nan_to_num(_column(scores, "nmse"), nan=1).clip(1e-300, 1e3)
+        excess = np.log(nmse / np.clip(_column(best, "nmse"), 1e-300, nmse))
+        correlation = np.nan_to_num(self.judged_correlation(scores), nan=1)
+        too_inaccurate = np.maximum(excess - np.log(self.error_factor), 0)
+        too_correlated = np.log(np.maximum(correlation / self.correlation, 1))
+        needed = np.log(np.nan_to_num(_column(scores, "needed"), nan=1))
+        return np.asarray(needed + 0.1 * excess + 3 * np.log1p(too_inaccurate + too_correlated))
 
     def trade_offs(self, scores: Scores) -> dict[str, Numbers]:
         """What `cost` weighs, lower being better: a point that another beats on all cannot win."""

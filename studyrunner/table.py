@@ -22,7 +22,8 @@ _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 SETTINGS = {"model": _TEXT, "latent_dim": _WHOLE, "weight": _REAL}
 METRICS = (
     "nmse", "mse", "energy", "pod_nmse", "mean_nmse", "det_r", "det_r_active", "max_abs_corr",
-    "rms_corr", "rms_corr_low", "rms_corr_high", "training_rms_corr", "active", "needed",
+    "rms_corr", "rms_corr_low", "rms_corr_high", "training_rms_corr", "pair_corr",
+    "training_pair_corr", "active", "needed",
 )  # fmt: skip
 MAXIMISED = ("energy", "det_r", "det_r_active")
 _COLUMNS = (

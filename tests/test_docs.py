@@ -49,7 +49,8 @@ def test_the_python_examples_run(tmp_path):
         blocks("docs/data.md", "python")[0] + blocks("docs/report.md", "python")[0]
     )
     output = subprocess.check_output([sys.executable, "analysis.py"], cwd=tmp_path, text=True)
-    assert "(200, 1, 64)\nUse UAE, m = 2" in output
+    assert "(200, 1, 64)\nUse POD with 2 modes" in output  # the example's wave is linear
+    assert "The best autoencoder is UAE, m = 2" in output
 
 
 def test_your_own_penalty_and_network_run_on_workers(tmp_path):
@@ -64,4 +65,4 @@ def test_your_own_penalty_and_network_run_on_workers(tmp_path):
         "training.epochs=10",
     )
     result = cli("launch", tmp_path / "own.yaml", "--out", tmp_path / "out", *fewer)
-    assert (result.returncode, "Use Sparse, m = 4" in result.stdout) == (0, True), result.stderr
+    assert (result.returncode, "is Sparse, m = 4" in result.stdout) == (0, True), result.stderr

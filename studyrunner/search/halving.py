@@ -17,6 +17,7 @@ FEWEST_PEERS = 8
 _FEWEST_EPOCHS = 10
 _KEPT = 1 / 3
 _ERROR_MARGIN = 1.1  # a smaller difference in error may be the seed's
+_SEED_FACTOR = 1.5  # how far two first seeds may misstate the ratio of their points' errors
 _LEARNING = 0.9  # of `mean_nmse`: a run above it has yet to start, and may
 
 
@@ -48,8 +49,17 @@ class Judge:
         if not final and not row["nmse"] < _LEARNING * row["mean_nmse"]:
             return True
         everyone = [self.costs(row), *peers[-200:]]
-        views = (list(self.goal.trade_offs(scores_of(row))), self.objectives)
-        return any(_first_is_among_the_best(everyone, metrics) for metrics in views if metrics)
+        if self.objectives and _first_is_among_the_best(everyone, self.objectives):
+            return True
+        # Early errors say little about the last, so a run with few latents gets its chance.
+        if (final or self.objectives) and not self._within_reach(everyone[0], peers):
+            return False
+        return _first_is_among_the_best(everyone, list(self.goal.trade_offs(scores_of(row))))
+
+    def _within_reach(self, costs: Costs, peers: list[Costs]) -> bool:
+        """Whether other seeds could still make it accurate, without which no point wins."""
+        lowest = min(peer[self.goal.error] for peer in peers)
+        return costs[self.goal.error] <= _SEED_FACTOR * self.goal.error_factor * lowest
 
 
 def _first_is_among_the_best(everyone: list[Costs], metrics: Sequence[str]) -> bool:

@@ -23,8 +23,8 @@ _FEASIBLE = "all seeds learned"
 class Sampler:
     """Holds an Optuna study in memory, rebuilt from the study folder at each launch.
 
-    Unless the study file states objectives, it minimises two things: the goal's cost, and the
-    error, since the lowest error decides which points count as accurate.
+    Unless the study file states objectives, it minimises the goal's cost. TPE minimises the error
+    too, since the lowest error decides which points count as accurate.
     """
 
     def __init__(self, space: Space, goal: Goal, known: int) -> None:
@@ -41,7 +41,9 @@ class Sampler:
         self._learns = search.sampler in samplers
         self._sampler = samplers[search.sampler]() if self._learns else random
         self._pursues_goal = not search.objectives and goal.error == "nmse"
-        self._objectives = ["nmse"] if self._pursues_goal else space.objectives
+        self._objectives = space.objectives
+        if self._pursues_goal:  # given the error as well, the GP spends its points on that
+            self._objectives = [] if search.sampler == "gp" else ["nmse"]
         self._random = optuna.create_study(sampler=random)
         self._own = Coordinates(space, flat=search.sampler == "gp" or self._pursues_goal)
         self._plain = Coordinates(space, flat=False)
@@ -114,7 +116,9 @@ class Sampler:
     def _values(self, standing: Standing) -> list[float]:
         values = [self._for_sampler(name, standing.scores[name]) for name in self._objectives]
         if self._pursues_goal:
-            values.append(float(self._goal.cost(standing.scores, self._best)))
+            fits_surface = self._space.study.search.sampler == "gp"
+            cost = self._goal.smooth_cost if fits_surface else self._goal.cost
+            values.append(float(cost(standing.scores, self._best)))
         return values
 
     @staticmethod

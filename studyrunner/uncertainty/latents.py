@@ -1,4 +1,4 @@
-"""The columns that say how far a run's `rms_corr` can be trusted."""
+"""The columns that say how far a run's `rms_corr` can be trusted, and what it hides."""
 
 import math
 
@@ -9,8 +9,6 @@ from studyrunner.data import series
 from studyrunner.data.description import TRAINING, VALIDATION, Description
 from studyrunner.training.latents import Latents
 from studyrunner.uncertainty.correlation import rms_interval
-
-COLUMNS = ("rms_corr_low", "rms_corr_high", "training_rms_corr")
 
 
 def correlation_columns(
@@ -30,10 +28,13 @@ def correlation_columns(
         simulation = about.independent_simulations(VALIDATION)
     ranking = np.argsort(-removal_cost, kind="stable")
     count = int(np.fmax(2, needed))
-    chosen = Latents.of(judged).first_varying(ranking, count)
+    held_out, trained = Latents.of(judged), Latents.of(training)
+    chosen = held_out.first_varying(ranking, count)
     bounds = rms_interval(judged[:, chosen], simulation) if len(chosen) else None
     return {
         "rms_corr_low": bounds.low if bounds else math.nan,
         "rms_corr_high": bounds.high if bounds else math.nan,
-        "training_rms_corr": Latents.of(training).rms_correlation(chosen, count),
+        "training_rms_corr": trained.rms_correlation(chosen, count),
+        "pair_corr": held_out.largest_correlation(chosen),
+        "training_pair_corr": trained.largest_correlation(chosen),
     }

@@ -109,6 +109,17 @@ def test_where_held_out_data_cannot_tell_the_training_data_ranks(tmp_path):
     assert results.spans[["low", "high"]].to_numpy().tolist() == [[2, 3]]
 
 
+def test_one_correlated_pair_does_not_hide_among_many(tmp_path):
+    results, best = chosen(
+        tmp_path,
+        point("uae", 1, 0.01, 0.09, 16, needed=15, pair_corr=0.98, training_pair_corr=0.97),
+        point("uae", 2, 0.01, 0.09, 16, needed=16, pair_corr=0.2, training_pair_corr=0.1),
+        point("uae", 3, 0.02, 0.09, 16, needed=16, pair_corr=0.6, training_pair_corr=0.1),
+    )
+    assert results.points.correlation_verdict.tolist() == ["no", "yes", "too few to tell"]
+    assert best == ("uae", 2)
+
+
 def test_the_answer_says_what_the_search_left_out(tmp_path):
     rows = [
         point("uae", 1, 0.1, 0.1, latent_dim=2),

@@ -50,13 +50,15 @@ def test_halving_keeps_the_point_that_would_have_won(tmp_path, seed):
     halved, rows = searched(tmp_path / "halved", "random", seed)
     full, all_rows = searched(tmp_path / "full", "random", seed, halving=False)
     assert Results(halved.path).recommended == Results(full.path).recommended
-    assert sum(row["epochs"] for row in rows) < sum(row["epochs"] for row in all_rows)
+    assert sum(row["epochs"] for row in rows) < 0.85 * sum(row["epochs"] for row in all_rows)
 
 
-@pytest.mark.parametrize("sampler", ["tpe", pytest.param("gp", marks=pytest.mark.slow)])
-def test_the_sampler_goes_for_the_fewest_latents(tmp_path, sampler):
-    """Among three models, each with its own good weights."""
-    folders = (searched(tmp_path, sampler, seed, model=list(MODELS))[0] for seed in range(6))
+@pytest.mark.parametrize(
+    ("sampler", "models"),
+    [("tpe", list(MODELS)), pytest.param("gp", SEARCH["model"], marks=pytest.mark.slow)],
+)
+def test_the_sampler_goes_for_the_fewest_latents(tmp_path, sampler, models):
+    folders = (searched(tmp_path, sampler, seed, model=models)[0] for seed in range(6))
     assert [Results(folder.path).run().latent_dim for folder in folders] == [3] * 6
 
 

@@ -32,7 +32,7 @@ def recomputed(model, x, training, validation, area):
     ]
     needed = 1 + int(np.argmax(nmse(mean) - np.array(kept) >= 0.95 * (nmse(mean) - whole)))
     r, active = np.corrcoef(z.T), z.std(axis=0) / z.std(axis=0).max() > 0.07
-    top = order[: max(2, needed)]
+    top, seen = order[: max(2, needed)], np.corrcoef(model.encode(x[training]).T)
     return {
         "nmse": whole,
         "mean_nmse": nmse(mean),
@@ -44,6 +44,10 @@ def recomputed(model, x, training, validation, area):
         "det_r_active": np.linalg.det(r[active][:, active]),
         "max_abs_corr": abs(r - np.eye(size))[active][:, active].max(),
         "rms_corr": np.sqrt(np.mean([r[i, j] ** 2 for i in top for j in top if i != j])),
+        "pair_corr": max(abs(r[i, j]) for i in top for j in top if i != j),
+        "training_rms_corr": np.sqrt(
+            np.mean([seen[i, j] ** 2 for i in top for j in top if i != j])
+        ),
         "active": active.sum(),
         "needed": needed,
     }
