@@ -152,9 +152,9 @@ def _too_few(count: int, unit: str) -> str:
 
 def _signed(share: float) -> str:
     """With enough digits that −99.97% does not read as −100%."""
-    if share >= 0.1:
+    if share >= 1:
         return f"+{100 * share:,.0f}%" if share < 1e4 else f"+{number(100 * share, 2)}%"
-    return f"+{percent(share)}" if share >= 0 else f"−{percent(-share)}"
+    return f"+{100 * share:.1f}%" if share >= 0 else f"−{percent(-share)}"
 
 
 def _difference(rivals: Rivals, contest: Contest, rival: str) -> str:

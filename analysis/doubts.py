@@ -46,10 +46,10 @@ def _size(results: Results, best: Any) -> Iterator[str]:
 
 
 def _untried_rivals(results: Results, best: Any) -> Iterator[str]:
-    points = results.points[~results.points.set_aside]
+    points = results.points
     ended = points[[*ranking.TRAINED, "diverged", "stopped"]].sum(axis=1) > 0
     tried = set(points.model[ended & (points.latent_dim == best.latent_dim)])
-    models = dict.fromkeys([*results.settings["search"]["model"], *results.points.model])
+    models = dict.fromkeys([*results.settings["search"]["model"], *points.model])
     if untried := [model_name(model) for model in models if model not in tried]:
         yield (
             f"{' and '.join(untried)} {'was' if len(untried) == 1 else 'were'} never tried at "

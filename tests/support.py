@@ -18,7 +18,6 @@ from studyrunner import planning
 from studyrunner.data.cache import prepare
 from studyrunner.establish import establish
 from studyrunner.folder import StudyFolder
-from studyrunner.launching import write_baselines
 from studyrunner.reporting import conclude
 from studyrunner.search.schedule import Schedule
 from studyrunner.settings.data import Data
@@ -171,5 +170,4 @@ def run_here(study, out, overrides=(), data=None):
         folder.save_result(row)
         schedule.record(row)
     folder.progress.write_text('{"state": "done"}')
-    write_baselines(folder, plan.snapshots)
     return conclude(folder, plan.snapshots)

@@ -20,6 +20,7 @@ REBUILT = [
     "data/description.json", "data/description.npz", "data/reference.npz", "data/baselines.json",
     "data/baselines.npz",
 ]  # fmt: skip
+UNREAD = ("study.yaml", "runs.csv", "optuna.journal", "report.html", "points/0000.json")
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +88,7 @@ def test_a_file_that_is_cut_short(whole, tmp_path, monkeypatch, caplog, name, sh
 
     monkeypatch.setattr("studyrunner.exporting._write_onnx", lambda *_: None)  # slow, reads no file
     folder = shutil.copytree(whole, tmp_path / "study")
-    before = Results(whole)
+    before, named = Results(whole), False
     for command in (
         lambda: show_status(folder),
         lambda: Results(folder).figure_names,
@@ -103,7 +104,8 @@ def test_a_file_that_is_cut_short(whole, tmp_path, monkeypatch, caplog, name, sh
             command()
         except InputError as error:
             assert f"{folder / name} is damaged" in str(error)
-    assert "damaged" in caplog.text or not caplog.text
+            named = True
+    assert named or f"{folder / name} is damaged" in caplog.text or name in UNREAD
 
     errors.warn.cache_clear()
     after = relaunch(whole, folder)

@@ -20,9 +20,9 @@ def study(home, arrays, *overrides, axes="[time, point]"):
     return run_here(write_study(home), home / "out", settings)
 
 
-def pulse(steps, period=7.3):
+def pulse(steps):
     """A narrow pulse on a ring: two latents, and many POD modes."""
-    phase = 2 * np.pi * (X - np.arange(steps)[:, None] / period)
+    phase = 2 * np.pi * (X - np.arange(steps)[:, None] / 7.3)
     return np.exp(6 * (np.cos(phase) - 1))
 
 
@@ -119,7 +119,7 @@ def test_each_field_counts_alike_and_the_worst_is_named(tmp_path):
 
 
 def test_six_snapshots_are_too_few_to_tell(tmp_path):
-    results = study(tmp_path, {"u": pulse(126, 40.3)}, "data.validation=6", "training.epochs=30")
+    results = study(tmp_path, {"u": pulse(126)}, "data.validation=6", "training.epochs=30")
     assert not results.points.disentangled.any()
     answer = " ".join(results.answer)
     assert "too few held-out snapshots (6, in a row) to tell if they are disentangled" in answer

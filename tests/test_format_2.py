@@ -1,0 +1,44 @@
+"""tests/format_2 is a study folder of format version 2, on synthetic data. Never regenerate it."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import studyrunner
+from studyrunner.analysis.rivals import Rivals
+from studyrunner.data import builtin
+from tests import support
+
+PINNED = support.ROOT / "tests" / "format_2"
+
+
+def test_it_opens_whole(tmp_path):
+    folder = shutil.copytree(PINNED, tmp_path / "study")
+    results = studyrunner.Results(folder)
+    blocks = builtin.generate("travelling_front", 0).blocks
+    x = np.array([block.values for block in blocks])[results.about.simulations(2)][..., ::4]
+    assert results.runs.model.tolist() == ["uae", "lsh_vae"]
+    assert not results.runs.aligned.any()
+    for run in results.runs.itertuples():
+        model = studyrunner.load_model(folder, run.run_id)
+        samples = x if run.model == "lsh_vae" else np.concatenate(x)
+        errors = model.decode(model.encode(samples)) - samples
+        assert (errors**2).mean() == pytest.approx(run.mse, rel=1e-3)
+    assert results.recommended in studyrunner.report(folder).read_text()
+    assert not results.left_out
+
+
+def test_its_intervals_come_from_the_folder_alone():
+    results = studyrunner.Results(PINNED)
+    held_out = Rivals.on_validation(results, results.ranked.iloc[0])
+    for rivals, low, high in ((held_out, -0.047, 0.46), (Rivals.on_test(results), -0.206, 0.79)):
+        interval = rivals.interpolations()["linear interpolation"].interval
+        assert (interval.low, interval.high) == pytest.approx((low, high), abs=0.01)
+    assert held_out.pod().outcome == "better"
+
+
+def test_the_same_launch_again_trains_nothing(tmp_path):
+    folder = shutil.copytree(PINNED, tmp_path / "study")
+    support.run_here(shutil.copy(PINNED / "study.yaml", tmp_path), folder)
+    assert support.results(folder) == support.results(PINNED)
