@@ -54,8 +54,8 @@ class Room:
         share = resources.doubled_share(had)
         self._card_shares[run.id] = capacity.run_memory(run.spec), share
         self._note(
-            f"{run.id} ran out of GPU memory with {had:.0%} of a card. It now gets {share:.0%}, "
-            "as do later runs that are at least as large."
+            f"{run.id} ran out of GPU memory with {100 * had:g}% of a card. It now gets "
+            f"{100 * share:g}%, as do later runs that are at least as large."
         )
         return True
 

@@ -1,6 +1,7 @@
 """LSH-VAE (Lee et al.): a hierarchical VAE over whole time histories, convolving along time."""
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 import torch
@@ -43,6 +44,14 @@ def _gaussian(code: Tensor) -> tuple[Tensor, Tensor]:
     """The log-variance is bounded softly: one wild value would overflow the groups below."""
     mean, log_variance = code.chunk(2, dim=1)
     return mean, _LOG_VARIANCE * torch.tanh(log_variance / _LOG_VARIANCE)
+
+
+def _stretched(series: Tensor, length: int) -> Tensor:
+    """Linear interpolation in time. On a GPU its gradient would be summed in no fixed order."""
+    stretch = partial(functional.interpolate, size=length, mode="linear")
+    if series.is_cuda:
+        return series @ stretch(torch.eye(series.shape[2], device=series.device)[None])[0]
+    return stretch(series)
 
 
 @dataclass(frozen=True)
@@ -109,8 +118,7 @@ class Hierarchical(Network):
     def _descend(self, level: int, state: Tensor | None, z: Tensor) -> Tensor:
         lifted = self.lifts[level](z).unflatten(1, (-1, self.lengths[level]))
         state = self.up[level](lifted if state is None else state + lifted)
-        finer: Tensor = functional.interpolate(state, self.lengths[level + 1], mode="linear")
-        return finer
+        return _stretched(state, self.lengths[level + 1])
 
     def _finish(self, state: Tensor | None) -> Tensor:
         scaled: Tensor = self.exit(self.up[-1](state))

@@ -14,7 +14,7 @@ from studyrunner.training.capture import Replayer
 from studyrunner.training.graphs import cuda_recorder
 from studyrunner.training.loop import Trainer
 from studyrunner.training.orthonormal import by_cholesky
-from tests.training.small import CUDA, SMALL, batches_of, circle, series_spec, spec_of
+from tests.training.small import CUDA, SERIES, SMALL, batches_of, circle, series_spec, spec_of
 from tests.training.tape import TapeRecorder
 
 UNEVEN = {"batch_size": 25, "epochs": 8}  # two sizes of batch, and two refreshes
@@ -82,6 +82,16 @@ def test_every_family_replays_to_the_same_bits_over_refreshes_and_a_checkpoint(b
     bench.assert_replays_faithfully(FAMILIES[family])
 
 
+@pytest.mark.parametrize("device", [CUDA])
+def test_wide_series_of_an_odd_length_repeat_too(device):
+    bench, spec = Bench(device), series_spec(batch_size=8)
+    values = np.random.default_rng(0).normal(size=(30, 1, 101, 9))
+    bench.batches = batches_of(values, np.ones((1, 1, 9), np.float32), device)
+    plan, options = replace(SMALL, shape=(1, 101, 9)), SERIES | {"width": 64, "groups": 3}
+    model = replace(spec.model, architecture=plan, options=options)
+    bench.assert_replays_faithfully(replace(spec, model=model))
+
+
 def _baked_in_scalar(step):
     return lambda self, *inputs: (step(self, *inputs), self._sums.add_(1e-6 * self.steps))
 
@@ -119,6 +129,15 @@ def test_a_penalty_that_cannot_be_replayed_runs_eagerly_and_harms_no_other(bench
     assert cause in trainer.slowdowns[0]
     torch.testing.assert_close(trainer.state(), wanted.state(), rtol=0, atol=0, equal_nan=True)
     bench.assert_replays_faithfully(FAMILIES["ae"])
+
+
+@pytest.mark.parametrize("device", [CUDA])
+def test_a_capture_that_fails_after_all_harms_no_later_run(device):
+    bench = Bench(device)
+    trainer = bench.recording(spec_of("tests.own_models:Unforeseen"))
+    trainer.advance()
+    assert "cannot be recorded" in trainer.slowdowns[0]
+    bench.assert_replays_faithfully(FAMILIES["dropout"])
 
 
 def test_a_recording_that_keeps_its_first_batch_is_refused():
