@@ -94,11 +94,6 @@ def _cached(snapshots: Snapshots, modes: int, whole_series: bool) -> tuple[Summa
     return summary, errors
 
 
-def baselines(snapshots: Snapshots, modes: int, *, whole_series: bool) -> Summary:
-    """`pod[k]` is the validation `nmse` with k modes. Cached with the data."""
-    return _cached(snapshots, modes, whole_series)[0]
-
-
 def write_baselines(folder: StudyFolder, snapshots: Snapshots) -> None:
     """Save the baselines of all the study's points, with their error on each held-out sample."""
     from threadpoolctl import threadpool_limits

@@ -1,8 +1,7 @@
 """Whether a run fits a node that is known before the cluster starts."""
 
+import math
 from dataclasses import replace
-
-import numpy as np
 
 from studyrunner import machine
 from studyrunner.errors import InputError, size_text
@@ -20,7 +19,11 @@ _CHECKPOINT_COPIES = 9  # more, while a checkpoint is gathered and serialised
 def _weights(spec: RunSpec) -> int:
     model, plan = spec.model, spec.model.architecture
     if model.takes_series:
-        return int(2 * np.prod(plan.shape) // plan.shape[1] * model.options["width"])
+        width, steps, levels = model.options["width"], plan.shape[1], len(model.groups) + 1
+        ends = 2 * math.prod(plan.shape) // steps * width
+        convolutions = 5 * levels * 3 * width**2
+        to_and_from_latents = 5 * max(model.groups) * width * steps
+        return int(ends + convolutions + to_and_from_latents)
     return plan.parameters(model.latent_dim)
 
 
@@ -28,7 +31,7 @@ def run_memory(spec: RunSpec) -> int:
     """An estimate in bytes of what training takes, the mapped data aside."""
     model, plan = spec.model, spec.model.architecture
     if model.takes_series:
-        batch = 7 * spec.batch_size * int(np.prod(plan.shape))
+        batch = 7 * spec.batch_size * math.prod(plan.shape)
     else:  # the batch's encoder, and one part's decoder
         decoded = min(model.part_size(), spec.batch_size)
         batch = plan.activations * (2 * spec.batch_size + 3 * decoded)

@@ -45,10 +45,15 @@ def launch(
     """Run a study and write its report. Given the same DIR again, resume or extend it."""
     from studyrunner.launching import launch
 
-    with own_code.trusted(trust):
-        result = launch(
-            study, out, cluster=cluster, overrides=overrides or (), quick=quick, dry_run=dry_run
-        )
+    result = launch(
+        study,
+        out,
+        cluster=cluster,
+        overrides=overrides or (),
+        quick=quick,
+        dry_run=dry_run,
+        trust=trust,
+    )
     raise typer.Exit(result.exit_code)
 
 

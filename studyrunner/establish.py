@@ -40,7 +40,7 @@ def check_is_ours(folder: StudyFolder) -> None:
         repair.rebuilt_manifest(folder)
     elif folder.path.is_file() or (
         folder.path.exists()
-        and any(n != ".lock" and not n.startswith(f".{MANIFEST}") for n in os.listdir(folder.path))
+        and any(not n.startswith((".lock", f".{MANIFEST}")) for n in os.listdir(folder.path))
     ):
         raise InputError(f"{folder.path} exists and is no study folder. Give another --out.")
 

@@ -9,17 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from studyrunner import capacity, files, machine, planning
+from studyrunner import capacity, machine, own_code, planning
 from studyrunner.console import Console
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.errors import InputError
 from studyrunner.establish import check_extends, check_is_ours, establish, has_runs
 from studyrunner.execution import kuberay, remote, slurm
 from studyrunner.execution.supervisor import caught_signals, supervise
-from studyrunner.folder import BASELINES, StudyFolder
-from studyrunner.models.spec import SERIES_MODEL
+from studyrunner.folder import StudyFolder
 from studyrunner.planning import Plan, Settings
-from studyrunner.search.space import Space
 from studyrunner.settings.cluster import Cluster
 from studyrunner.settings.study import Study
 
@@ -51,11 +49,13 @@ def launch(
     quick: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
+    trust: bool = False,
 ) -> Launched:
     """Run a study and write its report; given the same `out` again, resume or extend it.
 
     `study` and `cluster` are files, bundled names or dicts. `overrides` are `a.b=value` strings.
     `data` is an array, a dict of arrays or an xarray object, in place of `data.path`.
+    `trust` allows code inside a study folder to be imported.
     Bad input raises `InputError`; Ctrl-C and SIGTERM checkpoint, then raise `KeyboardInterrupt`.
     """
     console = Console(quiet=quiet)
@@ -70,7 +70,7 @@ def launch(
         return _hand_over(settings, where, folder, console, quick=quick, dry_run=dry_run)
     machine.check_system()
     check_is_ours(folder)
-    with document.blamed():
+    with own_code.trusted(trust), document.blamed():
         plan = planning.make_plan(settings, document, data, shrink=quick)
         capacity.check_memory(plan.memory_per_run, where)
         if dry_run:
@@ -143,23 +143,10 @@ def _in_background(work: Callable[[], object]) -> "Future[object]":
     return future
 
 
-def write_baselines(folder: StudyFolder, snapshots: Snapshots) -> None:
-    from threadpoolctl import threadpool_limits
-
-    from studyrunner.baselines import baselines
-
-    points = Space(folder.study, folder.about).largest() + [r["point"] for r in folder.points()]
-    with threadpool_limits(max(1, machine.cpus() // 4), user_api="blas"):
-        found = baselines(
-            snapshots,
-            max(point["latent_dim"] for point in points),
-            whole_series=any(point["model"] == SERIES_MODEL for point in points),
-        )
-    files.write_json(folder.path / BASELINES, found)
-
-
 def _prepare_report(folder: StudyFolder, snapshots: Snapshots) -> None:
     """What can be done while Ray starts and runs are at work, rather than after the last."""
+    from studyrunner.baselines import write_baselines
+
     write_baselines(folder, snapshots)
     importlib.import_module("studyrunner.reporting")
     if not folder.report.exists():

@@ -30,6 +30,8 @@ def show_status(path: str | Path) -> None:
     results, console = Results(path), Console()
     state, progress = state_of(results), results.folder.optional("progress.json")
     console.say(f"{results.name}: {state}")
+    for note in progress.get("notes", ()):
+        console.say(f"Note: {note}")
     if state == "running" and progress.get("state") == "running":
         console.say(progress_line(progress))
         for run in progress["running"][:20]:

@@ -226,6 +226,13 @@ def test_a_network_too_large_for_memory_is_refused(tmp_path):
         studyrunner.launch(write_study(tmp_path, network={"dense": [10**6] * 3}), tmp_path / "out")
 
 
+def test_a_series_model_too_wide_for_memory_is_refused():
+    with pytest.raises(InputError, match=r"one run needs about [\d,.]+ GB"):
+        studyrunner.launch(
+            "front_lsh", overrides=["search.model={lsh_vae: {width: 100000}}"], dry_run=True
+        )
+
+
 def test_a_folder_that_is_no_study_is_left_alone(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "study.json").write_text('{"mine": 1}')
