@@ -35,13 +35,13 @@ TESTS = [
 
 @dataclass(frozen=True)
 class Case:
-    spec: RunSpec  # with the paper's recipe, shortened
+    spec: RunSpec  # with Adam, as in the paper
     simulations: int
     device: str = "cuda"
 
 
 CASES = {
-    "ditching": Case(replace(paper_spec("ditching", (1, 128, 128), 100, 128), epochs=100), 800),
+    "ditching": Case(paper_spec("ditching", (1, 128, 128), 100, 128), 800),
     "periodic": Case(replace(paper_spec("periodic_flow", (2, 88, 300), 2, 256), epochs=300), 90),
     "untuned": Case(replace(paper_spec("auto", (3, 75, 201), 16, 64), epochs=100), 100),
 }
@@ -90,10 +90,9 @@ def whole_runs(case: Case, specs: list[RunSpec], sharing: int, together: Barrier
             run(replace(spec, epochs=2))  # what a worker pays once: libraries and kernels
             together.wait(timeout=120)
             began = time.monotonic()
-            for seed in range(2):
-                run(replace(spec, seed=seed))
+            run(spec)
             together.wait(timeout=120)
-            seconds.append((time.monotonic() - began) / (2 * sharing))
+            seconds.append((time.monotonic() - began) / sharing)
     return seconds
 
 
@@ -111,6 +110,7 @@ def compare(name: str, case: Case, sharing: int) -> None:
         given = case, [case.spec, fast], sharing, manager.Barrier(sharing)
         same, ours = in_new_processes(sharing, whole_runs, *given)
     epoch = same / case.spec.epochs
+    print(f"{name}, plain PyTorch: {3600 / (plain * case.spec.epochs):,.0f} runs an hour")
     print(
         f"{name}, same recipe for {case.spec.epochs} epochs: {3600 / same:,.0f} runs an hour, "
         f"{plain / epoch:.1f} times plain PyTorch's and {expert / epoch:.1f} times an expert's\n"

@@ -22,12 +22,14 @@ if __name__ == "__main__":
     parser.add_argument("--set", action="append", default=[], help="for both recipes")
     parser.add_argument("--epochs", type=int, help="of the fast recipe; default: its own")
     parser.add_argument("--out", type=Path, default=Path("studies"))
+    parser.add_argument("--fast-only", action="store_true", help="do not train the paper's recipe")
     given = parser.parse_args()
     slow, fast = (given.out / f"{given.study.stem}-{n}" for n in ("paper", given.epochs or "fast"))
     if fast.exists():
         raise SystemExit(f"{fast} exists, so it would not be trained and timed. Remove it.")
     settings = [*given.set, "training.recipe=paper"]
-    studyrunner.launch(given.study, slow, overrides=settings, quiet=True)
+    if not given.fast_only:
+        studyrunner.launch(given.study, slow, overrides=settings, quiet=True)
     plan = planning.make_plan(*planning.read_study(given.study, settings), None, shrink=False)
 
     shorter = [f"training.epochs={given.epochs}"] * bool(given.epochs)
@@ -35,12 +37,14 @@ if __name__ == "__main__":
         options = [f"--set={setting}" for setting in (*given.set, *shorter)]
         ours = timed(*STUDYRUNNER, "launch", given.study, "--out", fast, *options).seconds
 
-    runs = pd.concat({path.name: studyrunner.load_runs(path) for path in (slow, fast)})
+    runs = pd.concat(
+        {path.name: studyrunner.load_runs(path) for path in (slow, fast) if path.exists()}
+    )
     by_model = runs.groupby(["model", runs.index.get_level_values(0)])
     print(by_model[["nmse", "det_r", "needed"]].agg(["mean", "min", "max"]).round(4).to_string())
     print(f"studyrunner: {ours:.0f} s")
     torch.set_num_threads(1)
-    spec, count = plan.largest[0], len(runs) // 2
+    spec, count = plan.largest[0], len(runs.loc[fast.name])
     for name in ("plain", "expert"):
         epoch = by_hand(spec, plan.snapshots.samples, "cpu", expert=name == "expert")
         theirs = epoch * spec.epochs * count / machine.cpus()

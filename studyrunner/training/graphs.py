@@ -12,7 +12,7 @@ from typing import Protocol
 
 import torch
 
-Work = Callable[[], None]
+Work = Callable[[], object]
 
 
 class Recorder(Protocol):
@@ -46,6 +46,7 @@ class CudaRecorder:
         self.owner: object = None
         self._stream = torch.cuda.Stream()
         self._graphs: list[torch.cuda.CUDAGraph] = []
+        self._capture_failed = False
 
     def record(self, work: Work) -> Work:
         self._stream.wait_stream(torch.cuda.current_stream())
@@ -65,11 +66,13 @@ class CudaRecorder:
         pool = self._graphs[0].pool() if self._graphs else None
         graph = torch.cuda.CUDAGraph()
         self._graphs.append(graph)
+        self._capture_failed = True
         graph.capture_begin(pool, capture_error_mode="thread_local")
         try:
             work()
         finally:
             graph.capture_end()
+        self._capture_failed = False
         return graph.replay
 
     def clear(self) -> None:
@@ -78,6 +81,10 @@ class CudaRecorder:
         for graph in self._graphs:
             graph.reset()
         self._graphs.clear()
+        if self._capture_failed:
+            # PyTorch's random generator refuses to work until some capture has ended well.
+            self.record(lambda: torch.zeros(1, device="cuda").add_(1))
+            self.clear()
 
 
 @cache
