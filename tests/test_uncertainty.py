@@ -3,11 +3,9 @@
 import numpy as np
 import pytest
 from scipy.signal import lfilter
-from scipy.stats import t as student
 
 from studyrunner.analysis.contest import Contest, Outcome
 from studyrunner.goal import CORRELATION
-from studyrunner.uncertainty import correlation
 from studyrunner.uncertainty.correlation import rms_interval
 
 TRIALS = 400
@@ -105,8 +103,3 @@ def test_too_few_blocks_give_no_interval(draw):
 def test_two_exact_reconstructions_tie():
     errors = np.random.default_rng(0).random(100) * 1e-15
     assert Contest.of_samples(errors, 0 * errors, None).outcome == Outcome.TIE
-
-
-def test_students_quantile():
-    for freedom in (4, 9, 99):
-        assert correlation._student_95(freedom) == pytest.approx(student.ppf(0.95, freedom), 1e-3)

@@ -33,7 +33,9 @@ def rms_interval(z: NDArray[np.floating], simulation: NDArray[np.int64] | None) 
     direction = pairs / np.linalg.norm(pairs) if measured else np.ones(len(pairs))
     variance = float((errors**2).sum()) / len(pairs)
     variance_along = float(((errors @ direction) ** 2).sum()) / len(pairs)
-    quantile = _student_95(len(starts) - 1)
+    from scipy.special import stdtrit  # here, as `status` has no need to wait for SciPy
+
+    quantile = stdtrit(len(starts) - 1, 0.95)
     # Correlations that are small in this sample need not be in the next, so the error along them
     # counts as at least that of an average direction.
     margin = quantile * np.sqrt(max(variance_along, variance / len(pairs)))
@@ -69,8 +71,3 @@ def _jackknife_errors(unit: NDArray[np.float64], starts: NDArray[np.intp]) -> ND
         ]
     )
     return np.asarray((without - without.mean(axis=0)) * np.sqrt(1 - 1 / len(starts)))
-
-
-def _student_95(freedom: int) -> float:
-    """The 95% quantile of Student's t, by its series in 1 / freedom; good to 0.1% from 4 on."""
-    return 1.64485 + 1.52377 / freedom + 1.42020 / freedom**2 + 0.98300 / freedom**3
