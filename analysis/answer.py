@@ -8,9 +8,9 @@ from studyrunner.analysis.doubts import doubts, full_name
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import Rivals
 from studyrunner.analysis.words import counted, is_missing, number, percent, with_range
+from studyrunner.core.model_spec import SERIES_MODEL
 from studyrunner.data.description import TRAINING
-from studyrunner.goal import Disentangled
-from studyrunner.models.spec import SERIES_MODEL
+from studyrunner.search.goal import Disentangled
 
 
 def findings(results: Results) -> list[str]:

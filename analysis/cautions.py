@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import counted
+from studyrunner.core.model_spec import SERIES_MODEL
 from studyrunner.data import series
-from studyrunner.models.spec import SERIES_MODEL
 
 
 def cautions(results: Results) -> Iterator[str]:

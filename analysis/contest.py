@@ -6,9 +6,9 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner.goal import SMALLEST_GAIN
-from studyrunner.uncertainty.bootstrap import ROUNDING, excess_interval
-from studyrunner.uncertainty.interval import Interval
+from studyrunner.search.goal import SMALLEST_GAIN
+from studyrunner.statistics.bootstrap import ROUNDING, excess_interval
+from studyrunner.statistics.interval import Interval
 
 _PLAIN_GAIN = 0.5  # with no interval, only a gain of this share speaks for a model
 

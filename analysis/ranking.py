@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from studyrunner.data.description import Description
-from studyrunner.folder import FURTHER_SETTINGS
-from studyrunner.goal import BOUNDS, Disentangled, Goal
-from studyrunner.table import METRICS, SETTINGS
+from studyrunner.search.goal import BOUNDS, Disentangled, Goal
+from studyrunner.store.folder import FURTHER_SETTINGS
+from studyrunner.store.table import METRICS, SETTINGS
 
 STATUSES = ("finished", "collapsed", "diverged", "stopped", "failed")
 TRAINED = ("finished", "collapsed")

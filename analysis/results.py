@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from studyrunner.analysis import ranking
-from studyrunner.errors import InputError, suggest, warn
-from studyrunner.folder import BASELINE_ERRORS, BASELINES, TEST_ERRORS, TEST_SCORES, StudyFolder
-from studyrunner.goal import Goal
-from studyrunner.table import Table
+from studyrunner.core.errors import InputError, suggest, warn
+from studyrunner.search.goal import Goal
+from studyrunner.store.folder import (
+    BASELINE_ERRORS,
+    BASELINES,
+    TEST_ERRORS,
+    TEST_SCORES,
+    StudyFolder,
+)
+from studyrunner.store.table import RunTable
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -31,7 +37,7 @@ class Results:
         self.name = str(self.settings["name"])
         self.objectives: list[str] = self.folder.manifest["objectives"]
         self.baselines = self.folder.optional(BASELINES)
-        self.runs = Table(self.folder).frame()
+        self.runs = RunTable(self.folder).frame()
         if self.about.parameter_names and "prediction_error" not in self.runs:
             self.runs["prediction_error"] = float("nan")
         self.rule = Goal.of(self.folder)

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from studyrunner.analysis.contest import Contest
 from studyrunner.analysis.results import Results
+from studyrunner.core.errors import DamagedFileError, warn
+from studyrunner.core.model_spec import SERIES_MODEL
 from studyrunner.data.description import TEST, VALIDATION
-from studyrunner.errors import DamagedFileError, warn
-from studyrunner.folder import DETAILS
-from studyrunner.models.spec import SERIES_MODEL
-from studyrunner.table import latent_count, pod_index, pod_name
+from studyrunner.store.folder import DETAILS
+from studyrunner.store.table import latent_count, pod_index, pod_name
 
 Arrays = dict[str, NDArray[Any]]
 INTERPOLATIONS = {"linear": "linear interpolation", "pod_rbf": "POD with radial basis functions"}

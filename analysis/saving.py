@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from studyrunner import written
 from studyrunner.analysis.figures.canvas import WIDTH, Figure, Plot
-from studyrunner.errors import InputError, require, suggest
-from studyrunner.table import spreadsheet_safe
+from studyrunner.core import written
+from studyrunner.core.errors import InputError, require, suggest
+from studyrunner.store.table import spreadsheet_safe
 
 KINDS = ("pdf", "svg", "png")
 

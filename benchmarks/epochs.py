@@ -8,15 +8,15 @@ import numpy as np
 import torch
 
 from benchmarks.handwritten import ByHand
+from studyrunner.core.architecture import named
+from studyrunner.core.model_spec import ModelSpec
+from studyrunner.core.recipes import RunSpec
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.data.snapshots import Samples
-from studyrunner.models.architecture import named
+from studyrunner.models.batches import Batches
 from studyrunner.models.kernels import product
-from studyrunner.models.spec import ModelSpec
-from studyrunner.training.batches import Batches
 from studyrunner.training.loop import Trainer
 from studyrunner.training.process import tune_process
-from studyrunner.training.recipes import RunSpec
 
 CASES = [  # network, snapshot, latents, batch
     ("ditching", (1, 128, 128), 10, 128),

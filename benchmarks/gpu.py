@@ -20,10 +20,10 @@ import torch
 
 from benchmarks.epochs import by_hand, paper_spec
 from benchmarks.synthetic import STEPS, waves
+from studyrunner.core.recipes import RECIPES, RunSpec, batch_count
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.probe import MOST_PER_CARD
 from studyrunner.training.process import claim_card, tune_process
-from studyrunner.training.recipes import RECIPES, RunSpec, batch_count
 from studyrunner.training.run import Training
 
 ROOT = Path(__file__).parent.parent

@@ -6,9 +6,9 @@ import numpy as np
 
 import studyrunner
 from benchmarks.measure import STUDYRUNNER, scratch, timed
-from studyrunner import files
-from studyrunner.folder import DETAILS, LATENTS, WEIGHTS, StudyFolder
-from studyrunner.table import Table
+from studyrunner.core import files
+from studyrunner.store.folder import DETAILS, LATENTS, WEIGHTS, StudyFolder
+from studyrunner.store.table import RunTable
 
 RUNS, SEEDS = 5000, 3
 
@@ -21,7 +21,7 @@ if __name__ == "__main__":
             "training": {"epochs": 5},
         }
         folder = StudyFolder.open(studyrunner.launch(study, home / "out", quiet=True).folder)
-        trained, random = list(Table(folder, fresh=True).rows.values()), np.random.default_rng(0)
+        trained, random = list(RunTable(folder, fresh=True).rows.values()), np.random.default_rng(0)
         for number in range(len(trained), RUNS):
             point, seed = divmod(number + 8, SEEDS)
             source = trained[point % len(trained)]
@@ -32,7 +32,7 @@ if __name__ == "__main__":
             files.write_json(folder.result(row["run_id"]), row, durable=False)
             for name in (DETAILS, LATENTS, WEIGHTS):
                 os.link(folder.run(source["run_id"]) / name, folder.run(row["run_id"]) / name)
-        Table(folder).write()
+        RunTable(folder).write()
         seconds = timed(*STUDYRUNNER, "report", folder.path).seconds
         print(
             f"report, previews included: {seconds:.1f} s, "

@@ -41,14 +41,15 @@ def drive(out: Path, given: argparse.Namespace) -> int:
     import numpy as np
     import ray
 
-    from studyrunner import load_runs, planning
-    from studyrunner.establish import establish
+    from studyrunner import load_runs
+    from studyrunner.commands import planning
+    from studyrunner.commands.establish import establish
     from studyrunner.execution import node
     from studyrunner.execution.depot import Depot
     from studyrunner.execution.progress import Progress
     from studyrunner.execution.tuning import Tuning
-    from studyrunner.folder import StudyFolder
-    from studyrunner.search.schedule import Schedule
+    from studyrunner.search.ledger import Ledger
+    from studyrunner.store.folder import StudyFolder
 
     class Sleeper(Worker):
         _device = "none"
@@ -65,13 +66,13 @@ def drive(out: Path, given: argparse.Namespace) -> int:
     cluster, me, marks = planning.read_cluster(None), psutil.Process(), {}
     offer: Any = node.offer(cluster) | {"num_cpus": given.slots}
     ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **offer)
-    schedule, depot = Schedule(folder, plan.space, 0), Depot(out, out, 0)
+    ledger, depot = Ledger(folder, plan.space, 0), Depot(out, out, 0)
 
     def order(run: Any, request: dict[str, float]) -> Order:
-        marks[len(schedule.table.rows)] = time.process_time(), me.memory_info().rss
+        marks[len(ledger.table.rows)] = time.process_time(), me.memory_info().rss
         return Order(run, depot, out, request, 1e9, [])
 
-    tuning = Tuning(schedule, Progress(folder), cluster, {"CPU": 1}, order, threading.Event(), None)
+    tuning = Tuning(ledger, Progress(folder), cluster, {"CPU": 1}, order, threading.Event(), None)
     gc.freeze()  # as the driver does
     tuning.run(Sleeper)
 

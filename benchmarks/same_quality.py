@@ -14,7 +14,8 @@ import torch
 import studyrunner
 from benchmarks.epochs import by_hand
 from benchmarks.measure import STUDYRUNNER, scratch, timed
-from studyrunner import machine, planning
+from studyrunner.commands import planning
+from studyrunner.core import machine
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -13,13 +13,13 @@ from typing import Any
 import pandas as pd
 
 import studyrunner
-from studyrunner import planning
 from studyrunner.analysis import ranking
-from studyrunner.establish import establish
-from studyrunner.folder import StudyFolder
-from studyrunner.goal import Goal
-from studyrunner.search.schedule import Schedule
-from studyrunner.table import Row
+from studyrunner.commands import planning
+from studyrunner.commands.establish import establish
+from studyrunner.search.goal import Goal
+from studyrunner.search.ledger import Ledger
+from studyrunner.store.folder import StudyFolder
+from studyrunner.store.table import Row
 
 STUDY = Path(__file__).parent / "studies" / "search.yaml"
 POINTS, SLOTS = 72, 2
@@ -49,9 +49,9 @@ def replay(known: dict[Any, Row], overrides: list[str], budget: float) -> list[R
     plan = planning.make_plan(study, document, None, shrink=False)
     with tempfile.TemporaryDirectory() as out:
         folder = establish(StudyFolder(out), plan.space, plan.snapshots, document.folder, None)
-        schedule, rows, running = Schedule(folder, plan.space, 0), [], deque[Any]()
+        ledger, rows, running = Ledger(folder, plan.space, 0), [], deque[Any]()
         while True:
-            while len(running) < SLOTS and (run := schedule.next_run()):
+            while len(running) < SLOTS and (run := ledger.next_run()):
                 running.append(run)
             if not running:
                 return rows
@@ -59,13 +59,13 @@ def replay(known: dict[Any, Row], overrides: list[str], budget: float) -> list[R
             row = known[key(run.row)] | run.row
             row["rungs"] = row["rungs"][: len(run.rungs)]
             for passed, (epoch, scores) in enumerate(zip(run.rungs, row["rungs"], strict=False)):
-                if schedule.reason_to_stop(run, epoch, scores):
+                if ledger.reason_to_stop(run, epoch, scores):
                     rungs = row["rungs"][: passed + 1]
                     row |= scores | {"status": "stopped", "epochs": epoch, "rungs": rungs}
                     break
             if (budget := budget - row["epochs"]) < 0:
                 return rows
-            schedule.record(row)
+            ledger.record(row)
             rows.append(row)
 
 

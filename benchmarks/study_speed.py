@@ -12,10 +12,10 @@ import numpy as np
 from benchmarks.handwritten import WEIGHTS
 from benchmarks.measure import STUDYRUNNER, scratch, timed
 from studyrunner import load_runs
+from studyrunner.core.recipes import RECIPES, recipe_name
 from studyrunner.data import builtin
 from studyrunner.execution import environment
 from studyrunner.settings.document import dump
-from studyrunner.training.recipes import RECIPES, recipe_name
 
 HANDWRITTEN = shlex.quote(str(Path(__file__).with_name("handwritten.py")))
 

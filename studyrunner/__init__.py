@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from typing import Any
 
     from studyrunner.analysis.results import Results
-    from studyrunner.errors import InputError, StudyError
-    from studyrunner.exporting import export
-    from studyrunner.launching import launch
-    from studyrunner.loading import load_model, load_runs
+    from studyrunner.commands.exporting import export
+    from studyrunner.commands.launching import launch
+    from studyrunner.commands.loading import load_model, load_runs
+    from studyrunner.commands.reporting import report
+    from studyrunner.core.errors import InputError, StudyError
     from studyrunner.models.penalties import Penalty
-    from studyrunner.reporting import report
 
 __all__ = [
     "InputError", "Penalty", "Results", "StudyError", "export", "launch", "load_model",
@@ -21,15 +21,15 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Penalty": "models.penalties",
     "Results": "analysis.results",
-    "StudyError": "errors",
-    "export": "exporting",
-    "launch": "launching",
-    "load_model": "loading",
-    "load_runs": "loading",
-    "report": "reporting",
+    "StudyError": "core.errors",
+    "export": "commands.exporting",
+    "launch": "commands.launching",
+    "load_model": "commands.loading",
+    "load_runs": "commands.loading",
+    "report": "commands.reporting",
 }
 
 

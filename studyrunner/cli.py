@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from studyrunner import own_code
-from studyrunner.errors import InputError, StudyError
+from studyrunner.core import own_code
+from studyrunner.core.errors import InputError, StudyError
 
 app = typer.Typer(
     help="Hyperparameter studies of autoencoder reduced-order models.",
@@ -43,7 +43,7 @@ def launch(
     trust: Trust = False,
 ) -> None:
     """Run a study and write its report. Given the same DIR again, resume or extend it."""
-    from studyrunner.launching import launch
+    from studyrunner.commands.launching import launch
 
     result = launch(
         study,
@@ -67,7 +67,7 @@ def inspect(
     ] = None,
 ) -> None:
     """List a data file's arrays, and print a study file for it."""
-    from studyrunner.inspecting import inspect
+    from studyrunner.commands.inspecting import inspect
 
     listing, study = inspect(paths, decimal)
     print(listing, file=sys.stderr)
@@ -77,7 +77,7 @@ def inspect(
 @app.command()
 def status(folder: Folder) -> None:
     """Show progress, time left, the best points and failures."""
-    from studyrunner.status import show_status
+    from studyrunner.commands.status import show_status
 
     show_status(folder)
 
@@ -90,7 +90,7 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild the report, also of an unfinished study."""
-    from studyrunner.reporting import report
+    from studyrunner.commands.reporting import report
 
     print(report(*folders, to=to))
 
@@ -116,7 +116,7 @@ def dashboard(
     folder: Folder, port: Annotated[int, Option(help="0 takes a free one.")] = 8080
 ) -> None:
     """Serve optuna-dashboard on the study, on loopback."""
-    from studyrunner.dashboard import serve
+    from studyrunner.commands.dashboard import serve
 
     serve(folder, port, lambda text: print(text, flush=True))
 
@@ -129,7 +129,7 @@ def export(
     trust: Trust = False,
 ) -> None:
     """Write a model's weights, ONNX files, latent series and modes."""
-    from studyrunner.exporting import export
+    from studyrunner.commands.exporting import export
 
     print(export(folder, to, run, trust=trust))
 
@@ -145,7 +145,7 @@ def predict(
     trust: Trust = False,
 ) -> None:
     """Write a parametric model's fields at unseen parameters."""
-    from studyrunner.predicting import parse_assignments, predict_to_file
+    from studyrunner.commands.predicting import parse_assignments, predict_to_file
 
     predict_to_file(
         folder,
@@ -176,7 +176,7 @@ def check(
     cluster: Annotated[str | None, Option(metavar="NAME|FILE", help="Default: local.")] = None,
 ) -> None:
     """Try this machine or a cluster in under a minute, and say what would go wrong."""
-    from studyrunner.checking import check
+    from studyrunner.commands.checking import check
 
     raise typer.Exit(check(cluster))
 

@@ -14,14 +14,14 @@ import numpy as np
 import psutil
 import torch
 
-from studyrunner import planning
+from studyrunner.commands import planning
+from studyrunner.commands.establish import establish
+from studyrunner.commands.reporting import conclude
 from studyrunner.data.cache import prepare
-from studyrunner.establish import establish
-from studyrunner.folder import StudyFolder
-from studyrunner.reporting import conclude
-from studyrunner.search.schedule import Schedule
+from studyrunner.search.ledger import Ledger
 from studyrunner.settings.data import Data
 from studyrunner.settings.document import dump
+from studyrunner.store.folder import StudyFolder
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.run import Training
 
@@ -152,14 +152,14 @@ def opened(study, out, overrides=(), data=None):
         plan = planning.make_plan(settings, document, data, shrink=False)
         out.mkdir(parents=True, exist_ok=True)
         folder = establish(StudyFolder(out), plan.space, plan.snapshots, document.folder, None)
-    return folder, plan, Schedule(folder, plan.space, retries=1)
+    return folder, plan, Ledger(folder, plan.space, retries=1)
 
 
 def run_here(study, out, overrides=(), data=None):
     """A whole study in this process: the product's own parts, with a loop in place of Ray."""
-    folder, plan, schedule = opened(study, out, overrides, data)
+    folder, plan, ledger = opened(study, out, overrides, data)
     on_cpu = DeviceData(plan.snapshots, torch.device("cpu"))
-    while run := schedule.next_run():
+    while run := ledger.next_run():
         training = Training(run.spec, on_cpu)
         training.advance(run.spec.epochs, 1e9)
         row, contents = training.outcome()
@@ -168,6 +168,6 @@ def run_here(study, out, overrides=(), data=None):
         for name, content in contents.items():
             (folder.run(run.id) / name).write_bytes(content)
         folder.save_result(row)
-        schedule.record(row)
+        ledger.record(row)
     folder.progress.write_text('{"state": "done"}')
     return conclude(folder, plan.snapshots)

@@ -95,8 +95,8 @@ def test_points_keep_the_default_epochs_that_they_had(tmp_path):
         tmp_path, {"model": "ae", "latent_dim": 100}, {"epochs": None, "batch_size": None}
     )
     save_h5(tmp_path / "waves.h5", waves(1000))
-    folder, _, schedule = opened(study, tmp_path / "out")
-    row = schedule.next_run().row | {"status": "finished", "nmse": 0.1, "planned_epochs": 72}
+    folder, _, ledger = opened(study, tmp_path / "out")
+    row = ledger.next_run().row | {"status": "finished", "nmse": 0.1, "planned_epochs": 72}
     (record,) = folder.points()
     folder.save_point(record | {"point": record["point"] | {"epochs": 72}})
     folder.save_result({k: v for k, v in row.items() if k not in ("format_version", "aligned")})
@@ -104,7 +104,7 @@ def test_points_keep_the_default_epochs_that_they_had(tmp_path):
     (folder.path / "study.json").write_text(json.dumps(older | {"format_version": 1}))
 
     assert opened(study, folder.path)[2].done
-    schedule = opened(study, folder.path, ["search.latent_dim=[100, 200]"])[2]
-    assert [(run.spec.batch_size, run.spec.epochs) for run in iter(schedule.next_run, None)] == [
+    ledger = opened(study, folder.path, ["search.latent_dim=[100, 200]"])[2]
+    assert [(run.spec.batch_size, run.spec.epochs) for run in iter(ledger.next_run, None)] == [
         (256, 336)
     ]

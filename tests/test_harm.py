@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 import studyrunner
-from studyrunner import InputError, Results, errors
-from studyrunner.status import show_status
+from studyrunner import InputError, Results
+from studyrunner.commands.status import show_status
+from studyrunner.core import errors
 from tests.support import results, run_here, write_study
 
 RUN = "runs/p0000-uae-m2-s0"
@@ -84,9 +85,11 @@ def test_every_file_of_a_study_is_among_those_that_are_cut(whole):
 @pytest.mark.parametrize("share", [0, 0.9])
 @pytest.mark.parametrize("name", [*OF_A_RUN, *REBUILT])
 def test_a_file_that_is_cut_short(whole, tmp_path, monkeypatch, caplog, name, share):
-    from studyrunner.dashboard import trials_of
+    from studyrunner.commands.dashboard import trials_of
 
-    monkeypatch.setattr("studyrunner.exporting._write_onnx", lambda *_: None)  # slow, reads no file
+    monkeypatch.setattr(
+        "studyrunner.commands.exporting._write_onnx", lambda *_: None
+    )  # slow, reads no file
     folder = shutil.copytree(whole, tmp_path / "study")
     before, named = Results(whole), False
     for command in (
@@ -144,7 +147,7 @@ def test_a_damaged_point_without_runs_is_drawn_again_under_its_number(whole, tmp
     "name", ["weights.safetensors", "description.json", "description.npz", "latents.npz"]
 )
 def test_an_exported_models_damaged_file_is_named(whole, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("studyrunner.exporting._write_onnx", lambda *_: None)
+    monkeypatch.setattr("studyrunner.commands.exporting._write_onnx", lambda *_: None)
     model = studyrunner.export(whole, tmp_path / "model")
     cut(model / name)
     with pytest.raises(InputError, match=f"{name} is damaged"):

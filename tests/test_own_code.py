@@ -102,12 +102,12 @@ def test_its_folder_is_not_handed_to_a_batch_job(theirs, tmp_path):
 
 
 def test_its_points_name_no_code_for_workers(tmp_path):
-    folder, _, schedule = opened(write_study(tmp_path), tmp_path / "out")
-    schedule.next_run()
+    folder, _, ledger = opened(write_study(tmp_path), tmp_path / "out")
+    ledger.next_run()
     (record,) = folder.points()
     folder.save_point(record | {"point": record["point"] | {"model": "this:s"}})
-    _, _, schedule = opened(tmp_path / "study.yaml", tmp_path / "out")
-    assert [run.spec.model.model for run in iter(schedule.next_run, None)] == ["uae"]
+    _, _, ledger = opened(tmp_path / "study.yaml", tmp_path / "out")
+    assert [run.spec.model.model for run in iter(ledger.next_run, None)] == ["uae"]
 
 
 @pytest.fixture

@@ -112,10 +112,10 @@ def test_the_predict_command(results, tmp_path):
 
 
 def test_augmentation_and_checkpoints(results, tmp_path):
-    _, plan, schedule = opened(
+    _, plan, ledger = opened(
         results.folder.path.parent / "study.yaml", tmp_path, [*SETTINGS, "training.epochs=4"]
     )
-    spec, data = schedule.next_run().spec, DeviceData(plan.snapshots, torch.device("cpu"))
+    spec, data = ledger.next_run().spec, DeviceData(plan.snapshots, torch.device("cpu"))
     whole, pieces = Training(spec, data), Training(spec, data)
     scaled = whole.trainer.network.scaled(
         data.batches(spec.model).fetch(data.batches(spec.model).samples.indices(TRAINING))[0]

@@ -1,6 +1,6 @@
 import pytest
 
-from studyrunner import planning
+from studyrunner.commands import planning
 from tests.support import ROOT, write_study
 
 

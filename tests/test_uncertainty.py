@@ -5,8 +5,8 @@ import pytest
 from scipy.signal import lfilter
 
 from studyrunner.analysis.contest import Contest, Outcome
-from studyrunner.goal import CORRELATION
-from studyrunner.uncertainty.correlation import rms_interval
+from studyrunner.search.goal import CORRELATION
+from studyrunner.statistics.correlation import rms_interval
 
 TRIALS = 400
 

@@ -3,7 +3,7 @@
 from studyrunner.analysis.figures import fields, latents, prediction, robustness, search
 from studyrunner.analysis.figures.canvas import Figure
 from studyrunner.analysis.results import Results
-from studyrunner.errors import DamagedFileError
+from studyrunner.core.errors import DamagedFileError
 
 SECTIONS = ("Robustness", "Prediction", "Latents", "Fields", "Search")
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner import files
 from studyrunner.analysis import preview
 from studyrunner.analysis.figures.canvas import BLACK, DASHES, Canvas, Figure, Plot, colour
 from studyrunner.analysis.figures.pictures import pictures
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.view import Plane
 from studyrunner.analysis.words import number, point_name
-from studyrunner.errors import DamagedFileError
+from studyrunner.core import files
+from studyrunner.core.errors import DamagedFileError
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ from studyrunner.analysis.figures.marks import chance_determinant, pod_curves
 from studyrunner.analysis.figures.robustness import by_size
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import model_name, number, point_name
+from studyrunner.core.model_spec import SERIES_MODEL
 from studyrunner.data.description import TRAINING, VALIDATION
-from studyrunner.folder import DETAILS, LATENTS
-from studyrunner.models.spec import SERIES_MODEL
-from studyrunner.training.latents import ACTIVE
+from studyrunner.statistics.latents import ACTIVE
+from studyrunner.store.folder import DETAILS, LATENTS
 
 _WEIGHTS, _MATRIX, _SIMULATIONS, _STEPS = 4, 30, 8, 1500
 _LINEAR = 20  # latents, up to which their rank is drawn on a linear axis

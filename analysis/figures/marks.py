@@ -8,7 +8,7 @@ import pandas as pd
 
 from studyrunner.analysis.figures.canvas import BLACK, GREY, Canvas, colour, of_model, symbol, text
 from studyrunner.analysis.words import point_name
-from studyrunner.table import pod_name
+from studyrunner.store.table import pod_name
 
 TITLES = {
     "nmse": "Error (nmse)",

@@ -20,8 +20,8 @@ from studyrunner.analysis.figures.latents import Details, leader_details
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import INTERPOLATIONS
 from studyrunner.analysis.words import point_name
+from studyrunner.core.model_spec import SERIES_MODEL
 from studyrunner.data.description import TRAINING, VALIDATION
-from studyrunner.models.spec import SERIES_MODEL
 
 
 def _over_parameters(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:

@@ -9,9 +9,9 @@ from studyrunner.analysis import ranking
 from studyrunner.analysis.figures import marks
 from studyrunner.analysis.figures.canvas import BLACK, GREY, Canvas, Figure, Plot, colour, of_model
 from studyrunner.analysis.results import Results
+from studyrunner.core.model_spec import SERIES_MODEL
 from studyrunner.data.description import VALIDATION
-from studyrunner.models.spec import SERIES_MODEL
-from studyrunner.table import latent_count
+from studyrunner.store.table import latent_count
 
 _MOST_SIZES = 10
 _CURVE_POINTS = 6  # with fewer at the recommended size, all sizes are shown first

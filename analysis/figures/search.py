@@ -25,7 +25,7 @@ from studyrunner.analysis.figures.canvas import (
 )
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import model_name
-from studyrunner.table import MAXIMISED
+from studyrunner.store.table import MAXIMISED
 
 _FEWEST_FOR_IMPORTANCE = 8
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner import locks, machine
+from studyrunner.core import locks, machine
+from studyrunner.core.errors import InputError
 from studyrunner.data import builtin, checks, formats, split
 from studyrunner.data.description import ROLES, TEST, TRAINING, UNUSED, VALIDATION, Description
 from studyrunner.data.formats.arrays import Array
@@ -20,7 +21,6 @@ from studyrunner.data.origin import source_of
 from studyrunner.data.snapshots import VALUES, Snapshots
 from studyrunner.data.source import Source, parameter_table
 from studyrunner.data.standardise import Scaling, Spool
-from studyrunner.errors import InputError
 from studyrunner.settings.data import Data, OtherFile
 
 _VERSION = 2

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.core.errors import InputError
 from studyrunner.data.description import ROLES, TEST, VALIDATION
 from studyrunner.data.snapshots import chunks
 from studyrunner.data.source import Source
-from studyrunner.errors import InputError
 
 _FARTHEST = 1e6  # deviations; single precision keeps about seven digits beside such a value
 _REMEDY = "Mend it, or if it marks missing values, set data.fill_value to it."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner import files
+from studyrunner.core import files
 from studyrunner.data.geometry import Geometry
 
 UNUSED, TRAINING, VALIDATION, TEST = range(4)

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from studyrunner.core.errors import InputError
 from studyrunner.data.formats.arrays import Array, by_group
 from studyrunner.data.formats.tables import Table
 from studyrunner.data.names import axis_named
 from studyrunner.data.point_tables import WHOLE_TABLE, coordinate_columns, grid_of
-from studyrunner.errors import InputError
 from studyrunner.settings.data import GRID_AXES, SPACE_AXES, UNSETTLED
 
 _MOST_COMPONENTS = 4

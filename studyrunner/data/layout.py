@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.core.errors import InputError
 from studyrunner.data.formats.arrays import Array
 from studyrunner.data.geometry import Geometry
 from studyrunner.data.names import ALIASES, axis_named
 from studyrunner.data.parts import Part
-from studyrunner.errors import InputError
 from studyrunner.settings.data import GRID_AXES, SERIES_AXES, SPACE_AXES, Data
 
 _AXES = ("data", "axes")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from studyrunner.core.errors import InputError, suggest
 from studyrunner.data import formats
 from studyrunner.data.formats.arrays import Array, by_group
 from studyrunner.data.formats.tables import Table
 from studyrunner.data.point_tables import PointTables, settle
-from studyrunner.errors import InputError, suggest
 from studyrunner.settings.data import Data
 
 IN_MEMORY = "<arrays>"

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.core.errors import InputError, suggest
 from studyrunner.data.formats import in_order
 from studyrunner.data.formats.arrays import Array
 from studyrunner.data.names import axis_named
-from studyrunner.errors import InputError, suggest
 from studyrunner.settings.data import GRID_AXES, Data
 
 WHOLE_TABLE = "table"

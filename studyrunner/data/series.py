@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner import locks, machine
+from studyrunner.core import locks, machine
+from studyrunner.core.files import PARTIAL
 from studyrunner.data.description import TRAINING, UNUSED, Description
 from studyrunner.data.snapshots import Samples, Snapshots
-from studyrunner.files import PARTIAL
 
 
 def members(about: Description, simulation: int) -> NDArray[np.intp]:

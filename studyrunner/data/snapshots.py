@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.core.errors import DamagedFileError
 from studyrunner.data.description import Description
-from studyrunner.errors import DamagedFileError
 
 VALUES = "values.f32"
 FILES = (VALUES, "description.npz", "description.json")  # in the order written

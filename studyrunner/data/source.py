@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.core.errors import InputError, suggest
 from studyrunner.data import formats
 from studyrunner.data.formats.arrays import Array
 from studyrunner.data.geometry import Geometry
 from studyrunner.data.layout import Layout
 from studyrunner.data.parts import Part, parts, settled
 from studyrunner.data.snapshots import BLOCK_VALUES
-from studyrunner.errors import InputError, suggest
 from studyrunner.settings.data import Data
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.core.errors import InputError
 from studyrunner.data.description import ROLES, TEST, TRAINING, UNUSED, VALIDATION
-from studyrunner.errors import InputError
 
 FEWEST = 3  # snapshots in a split: two always correlate perfectly
 _HELD_SHARE = 8  # under `limit`, validation snapshots are at most an eighth of it

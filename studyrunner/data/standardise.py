@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.core.errors import InputError
 from studyrunner.data.snapshots import chunks
 from studyrunner.data.source import Block, Source
-from studyrunner.errors import InputError
 
 
 class Spool:

@@ -11,12 +11,12 @@ from typing import Any
 
 import ray
 
-from studyrunner import machine
-from studyrunner.errors import InputError
+from studyrunner.core import machine
+from studyrunner.core.errors import InputError
+from studyrunner.core.recipes import RunSpec
 from studyrunner.execution.depot import Depot, local_data
 from studyrunner.execution.resources import Resources, nodes, slots
 from studyrunner.settings.cluster import Cluster
-from studyrunner.training.recipes import RunSpec
 
 _ON_CPUS = "To train on CPUs instead, set 'per_run: {gpus: 0}' in the cluster file."
 

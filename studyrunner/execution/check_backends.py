@@ -10,8 +10,8 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from studyrunner import locks, machine
-from studyrunner.errors import InputError
+from studyrunner.core import locks, machine
+from studyrunner.core.errors import InputError
 from studyrunner.execution import check_node, child, environment, findings, kuberay, remote, slurm
 from studyrunner.execution.findings import Finding, Verdict
 from studyrunner.settings.cluster import Cluster

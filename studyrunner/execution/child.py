@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, NoReturn
 
-from studyrunner import locks
+from studyrunner.core import locks
 from studyrunner.execution import environment, leftovers
 
 

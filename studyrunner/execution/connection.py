@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from studyrunner.errors import InputError
+from studyrunner.core.errors import InputError
 from studyrunner.execution import node, slurm_nodes
 from studyrunner.settings.cluster import Cluster
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import ray
 
-from studyrunner import files, locks, machine
+from studyrunner.core import files, locks, machine
 from studyrunner.data.snapshots import FILES, Snapshots
-from studyrunner.folder import StudyFolder
+from studyrunner.store.folder import StudyFolder
 
 _CHUNK = 32 << 20
 

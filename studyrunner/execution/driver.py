@@ -11,27 +11,26 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from studyrunner import capacity
+from studyrunner.core.errors import InputError
+from studyrunner.core.files import FULL_DISK
 from studyrunner.data.description import TRAINING
-from studyrunner.errors import InputError
-from studyrunner.execution import child, environment
+from studyrunner.execution import capacity, child, environment
 from studyrunner.execution.connection import connect
 from studyrunner.execution.progress import Progress
 from studyrunner.execution.supervisor import BAD_INPUT, NO_ROOM
-from studyrunner.files import FULL_DISK
-from studyrunner.folder import StudyFolder
 from studyrunner.search.run import Run
 from studyrunner.search.space import Space
 from studyrunner.settings.cluster import Cluster
+from studyrunner.store.folder import StudyFolder
 
 if TYPE_CHECKING:
-    from studyrunner.search.schedule import Schedule
+    from studyrunner.search.ledger import Ledger
 
 
-def _ledger(folder: StudyFolder, cluster: Cluster) -> "Schedule":
-    from studyrunner.search.schedule import Schedule
+def _ledger(folder: StudyFolder, cluster: Cluster) -> "Ledger":
+    from studyrunner.search.ledger import Ledger
 
-    return Schedule(folder, Space(folder.study, folder.about), cluster.retries)
+    return Ledger(folder, Space(folder.study, folder.about), cluster.retries)
 
 
 def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress) -> str:
@@ -49,7 +48,7 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
             progress.count(ledger.result())
             return "out of time"
         connection = connect(cluster, stack, progress.note)
-        schedule = ledger.result()
+        ledger = ledger.result()
         from studyrunner.execution import cards, resources
         from studyrunner.execution.depot import Depot, RemoteDepot
         from studyrunner.execution.tuning import Tuning
@@ -59,7 +58,7 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
         gc.enable()
         kind_of_depot = Depot if connection.one_machine else RemoteDepot
         depot: Any = kind_of_depot(folder.path, data, cluster.checkpoint_disk)
-        space = schedule.space
+        space = ledger.space
         largest = [space.run_spec(point, 0) for point in space.largest()[-len(space.models) :]]
         request = resources.per_run(cluster)
         request = cards.with_card(request, cluster, largest, depot, data, progress.note)
@@ -78,7 +77,7 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
             return Order(run, depot, data, request, cluster.checkpoint_every, sys.path)
 
         return Tuning(
-            schedule, progress, cluster, request, order, stop, budget, connection.watch
+            ledger, progress, cluster, request, order, stop, budget, connection.watch
         ).run()
 
 

@@ -13,8 +13,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from studyrunner import machine
-from studyrunner.errors import InputError
+from studyrunner.core import machine
+from studyrunner.core.errors import InputError
 from studyrunner.execution import leftovers
 from studyrunner.settings.cluster import Cluster
 

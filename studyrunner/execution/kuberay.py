@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from studyrunner import machine
-from studyrunner.errors import InputError
+from studyrunner.core import machine
+from studyrunner.core.errors import InputError
 from studyrunner.execution.remote import launch_arguments, settings_files
 from studyrunner.settings.cluster import Cluster
 from studyrunner.settings.document import dump
@@ -26,7 +26,7 @@ def manifest(study: Study, cluster: Cluster, out: Path, *, quick: bool) -> str:
             raise InputError(f"{what} is {path}, but the head only has the volume at {kube.mount}.")
     slug = re.sub(r"[^a-z0-9]+", "-", str(study.name).lower())[:24].strip("-")
     name = f"study-{slug}-{hashlib.sha256(str(out).encode()).hexdigest()[:6]}"
-    entry_point = "python -m studyrunner.execution.kuberay_job"
+    entry_point = "python -m studyrunner.commands.kuberay_job"
     return objects(
         name,
         cluster,

@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 
-from studyrunner import machine
-from studyrunner.errors import InputError
+from studyrunner.core import machine
+from studyrunner.core.errors import InputError
 from studyrunner.execution import child, environment, slurm_nodes
 from studyrunner.settings.cluster import Cluster
 

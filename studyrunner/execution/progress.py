@@ -4,11 +4,11 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from studyrunner import files
-from studyrunner.folder import StudyFolder
+from studyrunner.core import files
+from studyrunner.store.folder import StudyFolder
 
 if TYPE_CHECKING:
-    from studyrunner.search.schedule import Schedule
+    from studyrunner.search.ledger import Ledger
 
 _EVERY = 0.5  # seconds
 
@@ -39,18 +39,18 @@ class Progress:
         self._scoring += seconds
         self._scored += 1
 
-    def count(self, schedule: "Schedule") -> None:
-        runs, epochs = schedule.work_left()
-        left = {i: run.spec.epochs - self.epochs.get(i, 0) for i, run in schedule.running.items()}
-        statuses = Counter(row["status"] for row in schedule.table.rows.values())
+    def count(self, ledger: "Ledger") -> None:
+        runs, epochs = ledger.work_left()
+        left = {i: run.spec.epochs - self.epochs.get(i, 0) for i, run in ledger.running.items()}
+        statuses = Counter(row["status"] for row in ledger.table.rows.values())
         self.values |= {
             "statuses": statuses,
             "done": statuses.total(),
             "total": statuses.total() + len(left) + round(runs),
-            "at_most": schedule.may_halve,
+            "at_most": ledger.may_halve,
             "running": [
                 {"run_id": i, "epoch": self.epochs.get(i, 0), "epochs": run.spec.epochs}
-                for i, run in schedule.running.items()
+                for i, run in ledger.running.items()
             ],
         }
         if self.values["trained"] and self.values.get("slots"):

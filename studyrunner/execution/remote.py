@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from studyrunner.errors import InputError
+from studyrunner.core.errors import InputError
 from studyrunner.settings.cluster import Cluster
 from studyrunner.settings.document import dump
 from studyrunner.settings.study import Study

@@ -5,8 +5,8 @@ import time
 
 import ray
 
-from studyrunner import capacity
-from studyrunner.errors import InputError, size_text
+from studyrunner.core.errors import InputError, size_text
+from studyrunner.execution import capacity
 from studyrunner.settings.cluster import Cluster
 
 Resources = dict[str, float]

@@ -6,8 +6,8 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from studyrunner import capacity, cgroups
-from studyrunner.execution import resources
+from studyrunner.core import cgroups
+from studyrunner.execution import capacity, resources
 from studyrunner.execution.resources import Resources
 from studyrunner.search.run import Run
 from studyrunner.settings.cluster import Cluster

@@ -9,10 +9,10 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from studyrunner import files, machine
-from studyrunner.errors import InputError
-from studyrunner.folder import StudyFolder
+from studyrunner.core import files, machine
+from studyrunner.core.errors import InputError
 from studyrunner.settings.cluster import Cluster, Slurm
+from studyrunner.store.folder import StudyFolder
 
 JOB = "slurm-job.json"
 MEMORY_VARIABLES = ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU")
@@ -47,7 +47,7 @@ def script(folder: StudyFolder, name: str, cluster: Cluster) -> str:
         "signal": f"B:USR1@{math.ceil(cluster.slurm.grace)}",
         "requeue": True,
     }
-    command = ["studyrunner.execution.slurm_job", str(folder.path), json.dumps(cluster.plain())]
+    command = ["studyrunner.commands.slurm_job", str(folder.path), json.dumps(cluster.plain())]
     return batch_script(
         name, cluster.slurm, folder.logs, command, own_options | cluster.slurm.options
     )

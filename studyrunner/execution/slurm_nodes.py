@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from studyrunner.errors import InputError
+from studyrunner.core.errors import InputError
 from studyrunner.execution import environment, slurm
 from studyrunner.settings.cluster import Cluster
 

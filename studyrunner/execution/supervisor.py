@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from studyrunner.errors import InputError, StudyError
+from studyrunner.core.errors import InputError, StudyError
 from studyrunner.execution import child, environment
-from studyrunner.folder import StudyFolder
 from studyrunner.settings.cluster import Cluster
+from studyrunner.store.folder import StudyFolder
 
 BAD_INPUT, NO_ROOM = 2, 3  # the driver's exit codes
 _PATIENCE = 75  # seconds that a stopping driver gets

@@ -1,4 +1,4 @@
-"""Connects the study's schedule to Ray Tune: one searcher, one trial scheduler, and callbacks."""
+"""Connects the study's ledger to Ray Tune: one searcher, one trial scheduler, and callbacks."""
 
 import contextlib
 import errno
@@ -19,13 +19,13 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from studyrunner.errors import InputError
+from studyrunner.core.errors import InputError
 from studyrunner.execution import environment, resources
 from studyrunner.execution.progress import Progress
 from studyrunner.execution.room import Room
 from studyrunner.execution.worker import Order, Report, Worker
+from studyrunner.search.ledger import Ledger
 from studyrunner.search.run import Run
-from studyrunner.search.schedule import Schedule
 from studyrunner.settings.cluster import Cluster
 
 _CHECKPOINT_WAIT = 60  # seconds for the runs to save themselves when the study stops
@@ -48,7 +48,7 @@ def _own_errors() -> Iterator[None]:
 
 @dataclass
 class Tuning:
-    schedule: Schedule
+    ledger: Ledger
     progress: Progress
     cluster: Cluster
     request: resources.Resources
@@ -88,16 +88,16 @@ class Tuning:
                 raise ended.__cause__ from None
             return str(ended)
         finally:
-            self.progress.count(self.schedule)
-            self.schedule.table.write()
+            self.progress.count(self.ledger)
+            self.ledger.table.write()
         return "done"
 
     def suggest(self) -> dict[str, Order] | str | None:
         if not self._room.takes_another(self._slots):
             return None
-        run = self.schedule.next_run()
+        run = self.ledger.next_run()
         if run is None:
-            return Searcher.FINISHED if self.schedule.done else None
+            return Searcher.FINISHED if self.ledger.done else None
         return {"order": self.order(run, self._room.admit(run))}
 
     def reported(self, trial: Trial, report: Report) -> bool:
@@ -107,13 +107,13 @@ class Tuning:
             raise OSError(errno.ENOSPC, report.full_disk)
         self._trials[run.id] = trial
         self.progress.advance(run.id, report.epoch, report.pace)
-        if report.rung and (reason := self.schedule.reason_to_stop(run, report.epoch, report.rung)):
+        if report.rung and (reason := self.ledger.reason_to_stop(run, report.epoch, report.rung)):
             actor: Any = trial.temporary_state.ray_actor
             actor.stop_early.remote(reason)  # arrives before Tune's next call
         if report.row is None:
             return True
         self.progress.scored(report.scoring)
-        self.schedule.record(report.row)
+        self.ledger.record(report.row)
         self._ended(run)
         return False
 
@@ -135,9 +135,9 @@ class Tuning:
         elif re.search(r"MemoryError|allocate memory", cause):
             eased = self._room.node_was_full(run)
         if eased:
-            self.schedule.attempts[run.id] -= 1  # it was not the run's fault, so it costs no retry
-        self.schedule.fail(run, cause)
-        if self.schedule.table.rows.get(run.id, {}).get("status") == "failed":
+            self.ledger.attempts[run.id] -= 1  # it was not the run's fault, so it costs no retry
+        self.ledger.fail(run, cause)
+        if self.ledger.table.rows.get(run.id, {}).get("status") == "failed":
             self._room.given_up(run)
         self._ended(run)
         self._slots = resources.slots(self._room.request)
@@ -150,7 +150,7 @@ class Tuning:
 
     def beat(self) -> None:
         """Between Tune's steps. Slow work waits here until a free slot has its next run."""
-        if self.schedule.done:
+        if self.ledger.done:
             raise _Ended("done")
         if self.stop.is_set() or (self.budget and self.progress.elapsed > self.budget):
             actors: list[Any] = [trial.temporary_state.ray_actor for trial in self._trials.values()]
@@ -161,7 +161,7 @@ class Tuning:
         if self.progress.due:
             self._refresh()
             if self._table_due is not None and (began := time.monotonic()) >= self._table_due:
-                self.schedule.table.write()
+                self.ledger.table.write()
                 self._table_due = None
                 self._table_rest = began + (time.monotonic() - began) / _TABLE_SHARE
 
@@ -175,7 +175,7 @@ class Tuning:
             raise InputError(f"no node with {resources.describe(self._room.request)} is left.")
         self.progress.values["slots"] = min(self._slots, self.cluster.max_runs or self._slots)
         self.progress.values["per_run"] = resources.describe(self._room.request)
-        self.progress.count(self.schedule)
+        self.progress.count(self.ledger)
         self.progress.write(state="running")
 
 

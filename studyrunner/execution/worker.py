@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import ray
 from ray import tune
 
-from studyrunner.errors import StudyError
+from studyrunner.core.errors import StudyError
+from studyrunner.core.files import FULL_DISK
 from studyrunner.execution.cards import keep_compiled_kernels
 from studyrunner.execution.depot import Depot, local_data
-from studyrunner.files import FULL_DISK
 
 if TYPE_CHECKING:
     from studyrunner.search.run import Run

@@ -2,11 +2,11 @@
 
 import pkgutil
 
+from studyrunner.core.model_spec import ModelSpec, is_custom
 from studyrunner.models import cpu
 from studyrunner.models.hierarchical import Hierarchical
 from studyrunner.models.network import Autoencoder, Network, layers
 from studyrunner.models.penalties import PENALTIES, Penalty
-from studyrunner.models.spec import ModelSpec, is_custom
 
 
 def penalty_of(model: str) -> Penalty:

@@ -14,8 +14,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from studyrunner.core.architecture import Architecture
 from studyrunner.models import streams
-from studyrunner.models.architecture import Architecture
 from studyrunner.models.kernels import channels_last
 from studyrunner.models.network import layers
 

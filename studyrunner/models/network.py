@@ -6,7 +6,7 @@ from math import prod
 import torch
 from torch import Tensor, nn
 
-from studyrunner.models.architecture import Architecture
+from studyrunner.core.architecture import Architecture
 
 _ACTIVATIONS = {"elu": nn.ELU, "leaky_relu": nn.LeakyReLU, "relu": nn.ReLU, "silu": nn.SiLU}
 _DOWN = (nn.Conv1d, nn.Conv2d, nn.Conv3d)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.core.model_spec import ModelSpec
 from studyrunner.data import series
 from studyrunner.data.description import TRAINING, Description
-from studyrunner.models.interpolation import enclosing_weights, spherical_mean
-from studyrunner.models.spec import ModelSpec
+from studyrunner.data.interpolation import enclosing_weights, spherical_mean
 
 
 def neighbours(about: Description, place: NDArray[np.float64]) -> dict[int, float]:

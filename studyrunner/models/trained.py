@@ -11,16 +11,17 @@ import safetensors.torch
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from studyrunner import files, own_code, weights
+from studyrunner.core import files, own_code
+from studyrunner.core.errors import InputError
+from studyrunner.core.model_spec import ModelSpec
 from studyrunner.data import series
 from studyrunner.data.description import TRAINING, Description
 from studyrunner.data.split import in_hull
-from studyrunner.errors import InputError
-from studyrunner.folder import FORMAT_VERSION, LATENTS, WEIGHTS, check_version
 from studyrunner.models.build import build, penalty_of
 from studyrunner.models.network import Network
 from studyrunner.models.prediction import blend, neighbours, predicted_latents
-from studyrunner.models.spec import ModelSpec
+from studyrunner.store import weights
+from studyrunner.store.folder import FORMAT_VERSION, LATENTS, WEIGHTS, check_version
 
 
 def weights_file(network: Network, spec: ModelSpec) -> bytes:

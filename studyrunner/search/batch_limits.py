@@ -2,7 +2,7 @@
 
 import math
 
-from studyrunner.errors import InputError
+from studyrunner.core.errors import InputError
 from studyrunner.search.dimension import Dimension, Point
 from studyrunner.settings.study import Study
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.errors import InputError, Key
+from studyrunner.core.errors import InputError, Key
 from studyrunner.settings.choices import MAX_GRID, Range
 
 Point = dict[str, Any]  # `model`, and a value for each of that model's settings

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from studyrunner.goal import Goal, scores_of
-from studyrunner.table import MAXIMISED, Row
+from studyrunner.search.goal import Goal, scores_of
+from studyrunner.store.table import MAXIMISED, Row
 
 RUNGS = (0.2, 0.5)
 FEWEST_PEERS = 8

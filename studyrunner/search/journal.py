@@ -14,7 +14,7 @@ from studyrunner.search.coordinates import Coordinates
 from studyrunner.search.dimension import Point
 from studyrunner.search.space import Space
 from studyrunner.search.standing import Standing
-from studyrunner.table import MAXIMISED
+from studyrunner.store.table import MAXIMISED
 
 # Only a complete trial can be among the best, so only sound, fully trained points are complete.
 _STATES = {"finished": TrialState.COMPLETE, "stopped": TrialState.PRUNED}

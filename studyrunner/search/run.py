@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from studyrunner.training.recipes import RunSpec
+from studyrunner.core.recipes import RunSpec
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from studyrunner.goal import Goal
 from studyrunner.search.coordinates import Coordinates
 from studyrunner.search.dimension import Point, identity
+from studyrunner.search.goal import Goal
 from studyrunner.search.space import Space
 from studyrunner.search.standing import Standing
-from studyrunner.table import MAXIMISED
+from studyrunner.store.table import MAXIMISED
 
 _ERRORS = ("nmse", "mse", "prediction_error")  # compared by ratio, so sampled on a log scale
 _ATTEMPTS, _RANDOM_ATTEMPTS = 10, 2000

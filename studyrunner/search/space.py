@@ -5,17 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from studyrunner.core import architecture
+from studyrunner.core.errors import InputError, Key
+from studyrunner.core.model_spec import SERIES_MODEL, ModelSpec, is_custom
+from studyrunner.core.recipes import RECIPES, RunSpec, batch_count, recipe_name
 from studyrunner.data.description import TRAINING, VALIDATION, Description
 from studyrunner.data.series import common_length
-from studyrunner.errors import InputError, Key
-from studyrunner.models import architecture
-from studyrunner.models.spec import SERIES_MODEL, ModelSpec, is_custom
 from studyrunner.search import batch_limits
 from studyrunner.search.dimension import Dimension, Point, combine, identity
 from studyrunner.search.weights import DEFAULT_WEIGHTS
 from studyrunner.settings.choices import MAX_GRID, Range
 from studyrunner.settings.study import SERIES_DEFAULTS, Layers, ModelSettings, Study
-from studyrunner.training.recipes import RECIPES, RunSpec, batch_count, recipe_name
 
 TRAINING_KEYS = ("epochs", "batch_size", "learning_rate")
 KeptEpochs = Mapping[str, Mapping[str, int]]  # an older folder's defaults, by model and batch size

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from studyrunner import goal
-from studyrunner.table import Row
+from studyrunner.search import goal
+from studyrunner.store.table import Row
 
 _WORST_FIRST = ("diverged", "collapsed", "stopped", "finished")
 

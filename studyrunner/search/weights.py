@@ -1,6 +1,6 @@
 """The range of each model's weight that is worth searching, for data of unit variance."""
 
-from studyrunner.models.spec import SERIES_MODEL
+from studyrunner.core.model_spec import SERIES_MODEL
 
 DEFAULT_WEIGHTS = {
     "uae": (1e-3, 10.0),

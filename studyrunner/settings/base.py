@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from studyrunner.errors import InputError, Key, suggest
+from studyrunner.core.errors import InputError, Key, suggest
 from studyrunner.settings.document import Document
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from studyrunner.errors import InputError
+from studyrunner.core.errors import InputError
 from studyrunner.settings.base import (
     Count,
     Duration,

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from studyrunner.errors import InputError
+from studyrunner.core.errors import InputError
 from studyrunner.settings.base import Count, Name, Natural, Number, OneOrMore, Section
 
 SERIES_AXES = ("simulation", "time", "sample")

@@ -10,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from studyrunner.errors import InputError, Key, suggest
+from studyrunner.core.errors import InputError, Key, suggest
 
 MAX_BYTES = 64_000
 MAX_DEPTH = 16

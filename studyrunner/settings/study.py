@@ -13,8 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from studyrunner.errors import InputError, suggest
-from studyrunner.models.spec import SERIES_MODEL, is_custom
+from studyrunner.core.errors import InputError, suggest
+from studyrunner.core.model_spec import SERIES_MODEL, is_custom
 from studyrunner.settings.base import (
     Count,
     Duration,

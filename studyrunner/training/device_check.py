@@ -12,16 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from studyrunner.core.architecture import Architecture
+from studyrunner.core.model_spec import SERIES_MODEL, ModelSpec
+from studyrunner.core.recipes import RunSpec
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.data.snapshots import Samples
-from studyrunner.models.architecture import Architecture
-from studyrunner.models.spec import SERIES_MODEL, ModelSpec
+from studyrunner.models.batches import Batches
 from studyrunner.training import card
-from studyrunner.training.batches import Batches
 from studyrunner.training.loop import DivergedError, Trainer
 from studyrunner.training.orthonormal import orthonormalised
 from studyrunner.training.process import claim_card
-from studyrunner.training.recipes import RunSpec
 
 _CPU = torch.device("cpu")
 _TRAINED_TOLERANCE = 1e-2  # relative; rounding grows from step to step

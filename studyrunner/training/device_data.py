@@ -2,10 +2,10 @@
 
 import torch
 
+from studyrunner.core.model_spec import ModelSpec
 from studyrunner.data.series import as_series
 from studyrunner.data.snapshots import Snapshots
-from studyrunner.models.spec import ModelSpec
-from studyrunner.training.batches import Batches
+from studyrunner.models.batches import Batches
 
 
 class DeviceData:

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from studyrunner.data.description import TRAINING, UNUSED, VALIDATION, Description
+from studyrunner.models.batches import Batches, parts
 from studyrunner.models.hierarchical import Hierarchical
 from studyrunner.models.network import Autoencoder, Network
 from studyrunner.models.penalties import Variational
-from studyrunner.training.batches import Batches, parts
+from studyrunner.statistics.latents import Latents
 from studyrunner.training.errors import Errors, Vector
-from studyrunner.training.latents import Latents
 from studyrunner.training.need import Need
 
 COLLAPSED = 0.01  # of the training variance

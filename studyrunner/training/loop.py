@@ -7,18 +7,18 @@ from collections.abc import Callable, Hashable
 import torch
 from torch import Tensor
 
+from studyrunner.core.model_spec import is_custom
+from studyrunner.core.recipes import RECIPES, RunSpec, batch_count
 from studyrunner.models import gpu
+from studyrunner.models.batches import Batches
 from studyrunner.models.build import build
 from studyrunner.models.hierarchical import Hierarchical
 from studyrunner.models.network import Autoencoder
-from studyrunner.models.spec import is_custom
-from studyrunner.training.batches import Batches
 from studyrunner.training.capture import Replayer
 from studyrunner.training.evaluation import Evaluator
 from studyrunner.training.graphs import Recorder, cuda_recorder
 from studyrunner.training.objectives import SeriesObjective, SnapshotObjective
 from studyrunner.training.optimisers import OPTIMISERS
-from studyrunner.training.recipes import RECIPES, RunSpec, batch_count
 
 CURVE = ("mse", "penalty", "nmse")  # per epoch; `nmse` is NaN where it was not measured
 _VALIDATIONS = 25

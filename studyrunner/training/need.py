@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from studyrunner.models.batches import Batches, parts
 from studyrunner.models.network import Network
-from studyrunner.training.batches import Batches, parts
 from studyrunner.training.errors import Errors, Vector
 
 NEEDED = 0.95  # of the variance that the model explains

@@ -6,13 +6,13 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from studyrunner.core.model_spec import ModelSpec
 from studyrunner.data.description import TRAINING
 from studyrunner.models import streams
+from studyrunner.models.batches import Batches
 from studyrunner.models.build import penalty_of
 from studyrunner.models.hierarchical import BOUND, Hierarchical
 from studyrunner.models.network import Autoencoder
-from studyrunner.models.spec import ModelSpec
-from studyrunner.training.batches import Batches
 
 _INNER = 4096  # values per snapshot, up to which a layer takes the whole batch
 AUGMENTATION = 0.3

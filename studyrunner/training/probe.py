@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import torch
 
-from studyrunner.errors import InputError, size_text
+from studyrunner.core.errors import InputError, size_text
+from studyrunner.core.recipes import RunSpec
+from studyrunner.models.batches import DATA_SHARE
 from studyrunner.training import card
-from studyrunner.training.batches import DATA_SHARE
 from studyrunner.training.device_data import DeviceData
-from studyrunner.training.recipes import RunSpec
 from studyrunner.training.run import Training
 
 _CONTEXT = 700 << 20  # what CUDA itself takes per process

@@ -7,11 +7,11 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from studyrunner import files
-from studyrunner.folder import DETAILS
+from studyrunner.core import files
+from studyrunner.core.recipes import RunSpec
+from studyrunner.store.folder import DETAILS
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.loop import CURVE, DivergedError, Trainer
-from studyrunner.training.recipes import RunSpec
 from studyrunner.training.scoring import Outcome, score
 
 _CHECKPOINT_VERSION = 2

@@ -5,18 +5,18 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from studyrunner import files
+from studyrunner.core import files
+from studyrunner.core.model_spec import ModelSpec
 from studyrunner.data.description import VALIDATION
 from studyrunner.data.prediction_error import PredictionErrors, prediction_errors
 from studyrunner.data.snapshots import Snapshots
-from studyrunner.folder import LATENTS, WEIGHTS
 from studyrunner.models.network import Network
 from studyrunner.models.prediction import predicted_latents
-from studyrunner.models.spec import ModelSpec
 from studyrunner.models.trained import Model, decode_steps, weights_file
+from studyrunner.statistics.columns import correlation_columns
+from studyrunner.store.folder import LATENTS, WEIGHTS
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.evaluation import Evaluator
-from studyrunner.uncertainty.latents import correlation_columns
 
 Outcome = tuple[dict[str, Any], dict[str, bytes]]  # columns, and files by name
 

@@ -11,9 +11,10 @@ import pyvista
 import scipy.io
 import xarray
 
-from studyrunner import InputError, planning
+from studyrunner import InputError
+from studyrunner.commands import planning
+from studyrunner.commands.inspecting import inspect
 from studyrunner.data.formats import in_order
-from studyrunner.inspecting import inspect
 from tests.support import physical, prepared, save_h5
 
 AXES = ("time", "component", "x", "y")

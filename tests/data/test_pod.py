@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from studyrunner.data import pod
+from studyrunner.baselines import pod
 from studyrunner.data.description import VALIDATION
 from tests.support import prepared, save_h5, waves
 

@@ -3,7 +3,8 @@ import os
 import numpy as np
 import pytest
 
-from studyrunner import InputError, machine
+from studyrunner import InputError
+from studyrunner.core import machine
 from studyrunner.data import builtin
 from studyrunner.data.description import TEST, TRAINING, VALIDATION
 from studyrunner.data.split import in_hull

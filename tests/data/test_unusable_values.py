@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from studyrunner import InputError, planning
+from studyrunner import InputError
+from studyrunner.commands import planning
 from tests.support import prepared, save_h5, waves, write_study
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from studyrunner import InputError, planning
+from studyrunner import InputError
+from studyrunner.commands import planning
 from studyrunner.execution import child, environment
 from studyrunner.execution.cards import CardTrial, card_share, with_card
 from tests.support import ROOT

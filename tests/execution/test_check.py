@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from studyrunner import InputError, planning
+from studyrunner import InputError
+from studyrunner.commands import planning
 from studyrunner.execution import check_node
 from studyrunner.execution.findings import Verdict
 from studyrunner.training import device_check

@@ -13,8 +13,8 @@ from tests.support import cli, opened, run_here, write_cluster, write_study
 
 def half_trained(tmp_path, training=None):
     study = write_study(tmp_path, training=training)
-    folder, plan, schedule = opened(study, tmp_path / "out")
-    run, data = schedule.next_run(), DeviceData(plan.snapshots, torch.device("cpu"))
+    folder, plan, ledger = opened(study, tmp_path / "out")
+    run, data = ledger.next_run(), DeviceData(plan.snapshots, torch.device("cpu"))
     training = Training(run.spec, data)
     training.advance(4, 1e9)
     return folder, run, data, training.checkpoint()

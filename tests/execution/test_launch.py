@@ -14,7 +14,7 @@ import torch
 
 import studyrunner
 from studyrunner import InputError
-from studyrunner.folder import FORMAT_VERSION
+from studyrunner.store.folder import FORMAT_VERSION
 from tests.support import (
     alive,
     cli,

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from studyrunner import cgroups, machine
+from studyrunner.core import cgroups, machine
 from tests.execution.limited import cgroup
 
 GIB = 1 << 30

@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import studyrunner
-from studyrunner import InputError, locks
+from studyrunner import InputError
+from studyrunner.core import locks
 from tests.execution.mocks import at_start, without_flock
 from tests.support import cli, started, training_at, wait_for, write_cluster, write_study
 

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import studyrunner
-from studyrunner import capacity, planning
-from studyrunner.execution import child, environment, resources
+from studyrunner.commands import planning
+from studyrunner.execution import capacity, child, environment, resources
 from tests.execution.limited import cgroup
 from tests.execution.namespace import isolated, sh
 from tests.support import ROOT, opened, progress, started, write_cluster, write_study
@@ -90,7 +90,7 @@ def test_the_estimate_covers_the_peak_of_a_run_that_checkpoints(tmp_path):
     settings = {"data": data, "network": {"dense": [128, 128]}, "search": {"model": "uae"}}
     script = f"""
 import re, torch
-from studyrunner import planning
+from studyrunner.commands import planning
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.process import tune_process
 from studyrunner.training.run import Training
@@ -142,7 +142,7 @@ def tune_on_a_mock_card(home):
     from studyrunner.execution.progress import Progress
     from studyrunner.execution.tuning import Tuning
     from studyrunner.execution.worker import Order, Report, Worker
-    from studyrunner.search.schedule import Schedule
+    from studyrunner.search.ledger import Ledger
 
     class CardFullError(RuntimeError):
         pass
@@ -158,14 +158,14 @@ def tune_on_a_mock_card(home):
     search = {"sampler": "random", "points": 3, "start": start, "latent_dim": [2, 4, 8]}
     folder, plan, _ = opened(write_study(home, search), home / "out")
     ray.init("local", num_cpus=4, num_gpus=1, include_dashboard=False, _node_ip_address="127.0.0.1")
-    given, state, schedule = [], Progress(folder), Schedule(folder, plan.space, retries=0)
+    given, state, ledger = [], Progress(folder), Ledger(folder, plan.space, retries=0)
 
     def order(run, request):
         given.append([run.row["latent_dim"], request["GPU"]])
         return Order(run, Depot(home, home, 0), home, request, 1e9, [])
 
     cluster, request = planning.read_cluster({"max_runs": 1}), {"CPU": 1, "GPU": 0.25}
-    Tuning(schedule, state, cluster, request, order, threading.Event(), None).run(OnMockCard)
+    Tuning(ledger, state, cluster, request, order, threading.Event(), None).run(OnMockCard)
     (home / "seen.json").write_text(json.dumps([given, state.values["notes"]]))
     return 0
 

@@ -178,7 +178,7 @@ def test_a_kuberay_job_with_bad_input_stops_itself_rather_than_fail(tmp_path):
     """KubeRay gives a failed job a new cluster, and leaves a stopped one be."""
     study, out = write_study(tmp_path), tmp_path / "out"
     attach = write_cluster(tmp_path, kind="ray", address="auto")
-    entry_point = ["python", "-m", "studyrunner.execution.kuberay_job", str(study)]
+    entry_point = ["python", "-m", "studyrunner.commands.kuberay_job", str(study)]
     entry_point += ["--cluster", str(attach), "--out", str(out)]
     with cluster(tmp_path) as (worker, env):
 

@@ -10,7 +10,8 @@ import pytest
 from ruamel.yaml import YAML
 
 import studyrunner
-from studyrunner import InputError, planning
+from studyrunner import InputError
+from studyrunner.commands import planning
 from studyrunner.execution import kuberay
 from tests.execution.mocks import program
 from tests.execution.namespace import isolated, sh

@@ -10,8 +10,8 @@ import pytest
 import torch
 from torch import nn
 
+from studyrunner.core.architecture import Architecture, named
 from studyrunner.models import gpu
-from studyrunner.models.architecture import Architecture, named
 from studyrunner.models.network import layers
 from tests.training.small import CUDA, claimed
 

@@ -3,14 +3,14 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from studyrunner.models.hierarchical import Hierarchical, group_divergence
-from studyrunner.models.interpolation import (
+from studyrunner.core.recipes import annealed
+from studyrunner.data.interpolation import (
     enclosing_weights,
     radial_weights,
     slerp,
     spherical_mean,
 )
-from studyrunner.training.recipes import annealed
+from studyrunner.models.hierarchical import Hierarchical, group_divergence
 
 
 def test_the_group_divergence_is_that_of_torch_distributions():

@@ -3,9 +3,9 @@ import pytest
 import torch
 from torch import nn
 
-from studyrunner.models.architecture import named
+from studyrunner.core.architecture import named
+from studyrunner.core.model_spec import ModelSpec
 from studyrunner.models.build import build
-from studyrunner.models.spec import ModelSpec
 
 
 def shapes(stack, x):

@@ -16,24 +16,24 @@ def scores(run, share=1.0):
     return found | {"status": "finished", "energy": 1 - error}
 
 
-def play(folder, schedule, most=math.inf, outcome=scores, on_the_way=scores):
+def play(folder, ledger, most=math.inf, outcome=scores, on_the_way=scores):
     ran = []
-    while len(ran) < most and (run := schedule.next_run()):
+    while len(ran) < most and (run := ledger.next_run()):
         row = run.row | outcome(run) | {"epochs": run.spec.epochs, "rungs": []}
         for epoch in run.rungs:
             row["rungs"].append(on_the_way(run, epoch / run.spec.epochs))
-            if reason := schedule.reason_to_stop(run, epoch, row["rungs"][-1]):
+            if reason := ledger.reason_to_stop(run, epoch, row["rungs"][-1]):
                 row |= row["rungs"][-1] | {"status": "stopped", "reason": reason, "epochs": epoch}
                 break
         folder.save_result(row)
-        schedule.record(row)
+        ledger.record(row)
         ran.append(row)
     return ran
 
 
 def study_of(tmp_path, out="out", training=None, **search):
-    folder, _, schedule = opened(write_study(tmp_path, search, training), tmp_path / out)
-    return folder, schedule
+    folder, _, ledger = opened(write_study(tmp_path, search, training), tmp_path / out)
+    return folder, ledger
 
 
 def journal(folder):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from studyrunner import planning
+from studyrunner.commands import planning
 
 
 def points_of(*overrides):

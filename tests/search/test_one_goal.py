@@ -41,8 +41,8 @@ def three_factors(run, share=1.0):
 
 def searched(tmp_path, sampler, seed, **more):
     search = SEARCH | {"sampler": sampler, "seed": seed} | more
-    folder, schedule = study_of(tmp_path, f"{sampler}{seed}", TRAINING, **search)
-    return folder, play(folder, schedule, outcome=three_factors, on_the_way=three_factors)
+    folder, ledger = study_of(tmp_path, f"{sampler}{seed}", TRAINING, **search)
+    return folder, play(folder, ledger, outcome=three_factors, on_the_way=three_factors)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -65,7 +65,7 @@ def test_the_sampler_goes_for_the_fewest_latents(tmp_path, sampler, models):
 def test_the_dashboards_best_trials_are_sound_and_numbered_as_the_points(tmp_path):
     start = [{"model": "ae", "latent_dim": 5}]  # outside the space that is searched
     search = SEARCH | {"sampler": "random", "start": start}
-    folder, schedule = study_of(tmp_path, training=TRAINING, **search)
+    folder, ledger = study_of(tmp_path, training=TRAINING, **search)
 
     def outcome(run, share=1.0):
         run.row.setdefault("weight", 1e-4)
@@ -73,10 +73,10 @@ def test_the_dashboards_best_trials_are_sound_and_numbered_as_the_points(tmp_pat
             return three_factors(run) | {"status": "collapsed", "nmse": 1.0, "rms_corr": 0.0}
         return three_factors(run, share)
 
-    slow = schedule.next_run()  # its point settles last
-    play(folder, schedule, outcome=outcome, on_the_way=outcome)
+    slow = ledger.next_run()  # its point settles last
+    play(folder, ledger, outcome=outcome, on_the_way=outcome)
     folder.save_result(row := slow.row | outcome(slow))
-    schedule.record(row)
+    ledger.record(row)
 
     points, study = Results(folder.path).points, journal(folder)
     assert [(t.number, t.user_attrs["point"]) for t in study.trials] == [(n, n) for n in range(40)]
@@ -86,7 +86,7 @@ def test_the_dashboards_best_trials_are_sound_and_numbered_as_the_points(tmp_pat
     assert (states == TrialState.COMPLETE).tolist() == points.eligible.tolist()
     assert 2 not in [trial.number for trial in study.best_trials]
 
-    from studyrunner.dashboard import trials_of
+    from studyrunner.commands.dashboard import trials_of
 
     shown = trials_of(folder).get_all_trials(0)
     assert [(t.state, t.values) for t in shown] == [(t.state, t.values) for t in study.trials]

@@ -4,7 +4,8 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from studyrunner import InputError, launch, planning
+from studyrunner import InputError, launch
+from studyrunner.commands import planning
 from studyrunner.settings.study import Study
 from tests.support import ROOT, cli, save_h5, waves
 

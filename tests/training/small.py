@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from studyrunner.core.architecture import Architecture
+from studyrunner.core.model_spec import ModelSpec
+from studyrunner.core.recipes import RunSpec
 from studyrunner.data.snapshots import Samples
-from studyrunner.models.architecture import Architecture
-from studyrunner.models.spec import ModelSpec
-from studyrunner.training.batches import Batches
+from studyrunner.models.batches import Batches
 from studyrunner.training.process import claim_card
-from studyrunner.training.recipes import RunSpec
 
 SMALL = Architecture((1, 12, 10), (4,), (16,), "elu")
 SERIES = {"groups": 2, "group_dim": 2, "width": 8, "resamples": 1, "amplitude": 0.3, "offset": 0.3}

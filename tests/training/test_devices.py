@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from benchmarks.synthetic import waves
-from studyrunner.errors import InputError
+from studyrunner.core.architecture import named
+from studyrunner.core.errors import InputError
+from studyrunner.core.model_spec import ModelSpec
 from studyrunner.models import cpu
-from studyrunner.models.architecture import named
-from studyrunner.models.spec import ModelSpec
 from studyrunner.training import card, probe
 from studyrunner.training.device_check import check_devices, numerical_problem
 from studyrunner.training.device_data import DeviceData

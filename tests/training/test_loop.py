@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from studyrunner.models.architecture import named
+from studyrunner.core.architecture import named
+from studyrunner.core.model_spec import ModelSpec
+from studyrunner.core.recipes import RECIPES, batch_count
 from studyrunner.models.build import build, penalty_of
-from studyrunner.models.spec import ModelSpec
 from studyrunner.training.loop import DivergedError, Trainer
 from studyrunner.training.objectives import SnapshotObjective
-from studyrunner.training.recipes import RECIPES, batch_count
 from tests.training.small import batches_of, circle, spec_of
 
 

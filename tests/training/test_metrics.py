@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import studyrunner
-from studyrunner.training.latents import Latents
+from studyrunner.statistics.latents import Latents
 from tests import support
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from studyrunner.models.spec import ModelSpec
+from studyrunner.core.model_spec import ModelSpec
 from studyrunner.training import optimisers
 from studyrunner.training.capture import Replayer
 from studyrunner.training.graphs import cuda_recorder

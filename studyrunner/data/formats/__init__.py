@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from studyrunner.core.errors import InputError
 from studyrunner.data.formats.arrays import Array
-from studyrunner.errors import InputError
 
 _SUFFIXES = {
     "hdf5": ".h5 .hdf5 .hdf .he5",

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner import machine
-from studyrunner.errors import InputError, size_text
+from studyrunner.core import machine
+from studyrunner.core.errors import InputError, size_text
 
 UNNAMED = "array"
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from studyrunner.core.errors import require
 from studyrunner.data.formats.arrays import Array
-from studyrunner.errors import require
 
 
 def _walk(group: Any, prefix: str) -> Iterator[tuple[str, Array]]:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from studyrunner.core.errors import InputError
 from studyrunner.data.formats.arrays import UNNAMED, Array, Arrays, check_fits_memory
-from studyrunner.errors import InputError
 
 
 def _member(archive: np.lib.npyio.NpzFile, path: Path, name: str) -> Array:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from studyrunner.core.errors import InputError
 from studyrunner.data.formats.arrays import Array, Arrays, check_fits_memory
-from studyrunner.errors import InputError
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "#nv"}
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d[.,]?(?:[eEdD][-+]?\d+)?|(?i:[-+]?(?:nan|inf))")

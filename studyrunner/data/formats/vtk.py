@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from studyrunner.core.errors import InputError, require
 from studyrunner.data.formats.arrays import Array, Arrays
-from studyrunner.errors import InputError, require
 
 Openers = dict[str, Callable[[], Array]]
 

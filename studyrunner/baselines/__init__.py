@@ -1,0 +1,1 @@
+"""What the models must beat: POD, and plain interpolation."""

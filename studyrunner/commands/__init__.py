@@ -1,0 +1,1 @@
+"""A module per command, with the planning and the console that they share."""

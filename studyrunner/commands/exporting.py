@@ -1,0 +1,158 @@
+"""`export`: a model to take away, with its latent series and its modes."""
+
+import contextlib
+import io
+import logging
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from studyrunner.analysis import preview
+from studyrunner.commands.loading import run_model, trained_run
+from studyrunner.commands.previews import Explorer
+from studyrunner.core import files
+from studyrunner.core.errors import InputError, require
+from studyrunner.data import series
+from studyrunner.data.description import ROLES, UNUSED
+from studyrunner.data.geometry import Geometry
+from studyrunner.models.trained import Model
+from studyrunner.store import format_1
+from studyrunner.store.folder import FORMAT_VERSION, LATENTS, WEIGHTS
+
+_MODES = 10
+
+
+class _InDataUnits(nn.Module):
+    mean: Tensor
+    scale: Tensor
+    gain: Tensor
+
+    def __init__(self, model: Model, *, encodes: bool) -> None:
+        super().__init__()
+        self.network, self._encodes, self._series = model.network, encodes, model.spec.takes_series
+        for name, values in (
+            ("mean", model.about.mean),
+            ("scale", model.scale),
+            ("gain", model.gain),
+        ):
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
+
+    def forward(self, values: Tensor) -> Tensor:
+        if self._encodes:
+            x = ((values.double() - self.mean) * self.gain).float()
+            x = torch.where(x.isnan(), 0.0, x)
+            return self.network.encode(x.transpose(1, 2) if self._series else x)
+        x = self.network.decode(values)
+        return (
+            (x.transpose(1, 2) if self._series else x).double() * self.scale + self.mean
+        ).float()
+
+
+def _write_onnx(model: Model, to: Path) -> None:
+    z = np.zeros((2, model.latent_dim), np.float32)
+    examples = {"encoder": ("x", "z", model.decode(z).astype(np.float32)), "decoder": ("z", "x", z)}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name, (given, returned, example) in examples.items():
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            program = torch.onnx.export(
+                _InDataUnits(model, encodes=name == "encoder").eval(),
+                (torch.from_numpy(example),),
+                input_names=[given],
+                output_names=[returned],
+                dynamic_shapes=({0: "batch"},),
+                verbose=False,
+            )
+        assert program is not None
+        for node in program.model.graph:
+            node.metadata_props.clear()  # stack traces, with this machine's paths
+        program.save(to / f"{name}.onnx")
+
+
+def _latent_table(model: Model) -> pd.DataFrame:
+    about = model.about
+    if model.spec.takes_series:
+        roles = series.series_roles(about)
+        columns: dict[str, Any] = {"simulation": np.arange(len(roles))}
+    else:
+        roles, columns = about.role, {"simulation": about.simulation, "time": about.time}
+    columns["split"] = np.array(ROLES)[roles]
+    columns |= {f"z{index + 1}": values for index, values in enumerate(model.latents.T)}
+    for name, values in zip(about.parameter_names, about.parameters.T, strict=True):
+        columns[f"parameter_{name}" if name in columns else name] = values[columns["simulation"]]
+    return pd.DataFrame({name: values[roles != UNUSED] for name, values in columns.items()})
+
+
+def _mesh(geometry: Geometry) -> tuple[Any, str, Any]:
+    """An empty VTK data set, its suffix, and which of the data's points each of its points is."""
+    pyvista = require("pyvista", "export")
+    numbers = np.arange(int(np.prod(geometry.shape)))
+    if geometry.points is None and geometry.is_grid:
+        lines = [geometry.line(a) if a in geometry.axes else np.zeros(1) for a in "xyz"]
+        grid = numbers.reshape(geometry.shape).transpose(np.argsort(geometry.axes))
+        grid = grid.reshape([len(line) for line in lines])[np.ix_(*map(np.argsort, lines))]
+        return pyvista.RectilinearGrid(*map(np.sort, lines)), "vtr", grid.ravel("F")
+    points = numbers[:, None].astype(float) if geometry.points is None else geometry.points
+    points = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
+    if geometry.triangles is not None and len(geometry.triangles):
+        return pyvista.PolyData.from_regular_faces(points, geometry.triangles), "vtp", numbers
+    return pyvista.PolyData(points), "vtp", numbers
+
+
+def _write_modes(run: Explorer, to: Path) -> None:
+    """modes.pvd, whose time is the share of each latent's range; an array per latent and field."""
+    about = run.about
+    mesh, suffix, order = _mesh(about.geometry)
+    latents = np.argsort(-np.nan_to_num(run.details["removal_cost"]), kind="stable")[:_MODES]
+    sweeps = {latent: run.sweep(latent, "reference") for latent in latents}
+    (to / "modes").mkdir()
+    entries = []
+    for step, share in enumerate(np.linspace(0, 1, preview.STEPS)):
+        for field, name in enumerate(about.fields):
+            mesh.point_data[f"mean {name}"] = about.mean[field].ravel()[order]
+            for latent, sweep in sweeps.items():
+                values = about.mean[field] + about.scale[field] * sweep[step, field]
+                mesh.point_data[f"z{latent + 1} {name}"] = values.ravel()[order]
+        mesh.save(to / "modes" / f"step_{step}.{suffix}")
+        entries.append(f'<DataSet timestep="{share}" file="modes/step_{step}.{suffix}"/>')
+    collection = f"<Collection>{''.join(entries)}</Collection>"
+    files.write(to / "modes.pvd", f'<VTKFile type="Collection">{collection}</VTKFile>')
+
+
+def export(
+    study: str | Path, to: str | Path, run_id: str | None = None, *, trust: bool = False
+) -> Path:
+    """Write the recommended (or named) run's model, latents and modes into a new folder.
+
+    `trust` is as for `load_model`.
+    """
+    folder, run_id = trained_run(study, run_id)
+    to = Path(to).absolute()
+    if to.exists() and (to.is_file() or any(to.iterdir())):
+        raise InputError(f"{to} exists and is not empty. Give a new folder.")
+    for module in ("onnx", "onnxscript", "pyvista"):
+        require(module, "export")
+    model = run_model(folder, run_id, tuned=False, trust=trust)
+    explorer = Explorer(folder, run_id, model)
+    row = files.read_json(folder.result(run_id))
+    if row.get("format_version") is None:
+        row |= format_1.missing_columns(folder, row)
+    to.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=to.parent, prefix=".export") as scratch:
+        draft = Path(scratch) / "model"
+        folder.about.save(draft)
+        for name in (WEIGHTS, LATENTS):
+            shutil.copyfile(folder.run(run_id) / name, draft / name)
+        about = {"format_version": FORMAT_VERSION, "study": folder.manifest["study"]["name"]}
+        files.write_json(draft / "model.json", about | {"run": row})
+        _latent_table(model).to_parquet(draft / "latents.parquet")
+        _write_modes(explorer, draft)
+        _write_onnx(model, draft)
+        draft.replace(to)
+    return to

@@ -1,0 +1,116 @@
+"""Reads and checks everything that a launch is given, before anything starts."""
+
+import pkgutil
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from studyrunner.commands import quick
+from studyrunner.core import own_code
+from studyrunner.core.errors import InputError, Key
+from studyrunner.core.model_spec import is_custom
+from studyrunner.core.recipes import RunSpec
+from studyrunner.data.cache import prepare
+from studyrunner.data.description import TRAINING
+from studyrunner.data.formats import memory
+from studyrunner.data.guessing import guess
+from studyrunner.data.parts import IN_MEMORY
+from studyrunner.data.snapshots import Snapshots
+from studyrunner.execution import capacity
+from studyrunner.search.batch_limits import check_stated_batch
+from studyrunner.search.space import Space
+from studyrunner.settings.cluster import Cluster
+from studyrunner.settings.document import Document, find
+from studyrunner.settings.study import Study
+
+Settings = str | Path | Mapping[str, Any]
+
+
+def _document(settings: Settings, bundle: str) -> Document:
+    if isinstance(settings, Mapping):
+        return Document("settings", deepcopy(dict(settings)), Path.cwd())
+    return Document.read(find(settings, bundle))
+
+
+def read_cluster(settings: Settings | None) -> Cluster:
+    document = _document(settings or {}, "clusters")
+    cluster = Cluster.from_document(document)
+    with document.blamed():
+        capacity.check_request(cluster)
+    return cluster
+
+
+def read_study(
+    settings: Settings, overrides: Sequence[str], data: Any = None
+) -> tuple[Study, Document]:
+    document = _document(settings, "search_spaces")
+    if data is not None:
+        stated = document.values.get("data") or {}
+        guessed = guess(memory.wrap(data)).settings
+        guessed = {"fields": guessed["fields"]} if "axes" in stated else guessed
+        document.values["data"] = guessed | stated | {"path": IN_MEMORY}
+    for assignment in overrides:
+        document.override(assignment)
+    study = Study.from_document(document)
+    study.name = study.name or ("study" if isinstance(settings, Mapping) else Path(settings).stem)
+    return study, document
+
+
+def default_folder(study: Study, *, shrunk: bool) -> Path:
+    name = re.sub(r"[^\w.+-]+", "_", str(study.name)).strip("._") or "study"
+    return Path("studies") / (name + "-quick" * shrunk)
+
+
+@dataclass(frozen=True)
+class Plan:
+    space: Space
+    snapshots: Snapshots
+    shrunk: list[str] | None  # what --quick changed
+
+    @property
+    def largest(self) -> list[RunSpec]:
+        return [self.space.run_spec(point, 0) for point in self.space.largest()]
+
+    @property
+    def memory_per_run(self) -> int:
+        count = len(self.snapshots.description.indices(TRAINING))
+        sized = (replace(spec, batch_size=min(spec.batch_size, count)) for spec in self.largest)
+        return max(map(capacity.run_memory, sized))
+
+
+def _check_own_code(study: Study, folder: Path) -> None:
+    named: dict[Key, Any] = {("search", "model", name): name for name in study.search.models}
+    for key, name in (named | {("network",): study.network}).items():
+        if isinstance(name, str) and is_custom(name):
+            try:
+                if name.startswith("__main__:"):
+                    raise ImportError("workers cannot import the script that launched them")
+                named_by = own_code.enclosing_study(folder)
+                places = own_code.admit(name, [folder, Path.cwd()], named_by=named_by)
+                sys.path += [place for place in places if place not in sys.path]
+                pkgutil.resolve_name(name)
+            except (ImportError, AttributeError) as error:
+                problem = f"cannot import {name} ({error}). Put its module beside the study file."
+                raise InputError(problem, key) from error
+            except InputError as error:
+                raise InputError(str(error), key) from None
+
+
+def make_plan(study: Study, document: Document, data: Any, *, shrink: bool) -> Plan:
+    arrays = None if data is None else memory.wrap(data)
+    _check_own_code(study, document.folder)
+    check_stated_batch(study)
+    try:
+        study = quick.with_less_data(study, arrays) if shrink else study
+    except InputError as error:
+        raise InputError(str(error), error.key or ("data", "path")) from None
+    snapshots, shrunk = prepare(study.data, arrays), None
+    if shrink:
+        study, shrunk = quick.with_less_work(study, snapshots.description)
+    space = Space(study, snapshots.description)
+    space.planned()  # refuses a grid that cannot be listed
+    return Plan(space, snapshots, shrunk)

@@ -1,0 +1,116 @@
+"""Brings a study folder's report up to date, with the decoded pictures that it needs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from studyrunner.analysis import page
+from studyrunner.analysis.results import Results
+from studyrunner.baselines.scores import write_baselines
+from studyrunner.commands.loading import run_model
+from studyrunner.core import files
+from studyrunner.core.errors import DamagedFileError, InputError, warn
+from studyrunner.data.description import TEST
+from studyrunner.data.snapshots import Snapshots
+from studyrunner.store import weights
+from studyrunner.store.folder import TEST_ERRORS, TEST_SCORES, WEIGHTS, StudyFolder, of_run
+from studyrunner.store.table import RunTable
+
+if TYPE_CHECKING:
+    from studyrunner.models.trained import Model
+
+
+def _is_whole(preview: Path) -> bool:
+    try:
+        files.check_arrays(preview)
+    except DamagedFileError as error:
+        if error.existed:
+            warn(f"{preview} is damaged, and is made anew.")
+            preview.unlink()
+        return False
+    return True
+
+
+def _launched_model(folder: StudyFolder, run_id: str) -> "Model":
+    """A run's model at the end of a launch, which has already imported the study's own network."""
+    code = weights.network_code(folder.run(run_id) / WEIGHTS)
+    return run_model(folder, run_id, trust=code == folder.study.network)
+
+
+def _update_previews(results: Results, *, launched: bool) -> None:
+    """Leaders change as a study goes on, so pictures are decoded for them when they are needed."""
+    folder = results.folder
+    for run_id in results.leaders:
+        if _is_whole(folder.preview(run_id)):
+            continue
+        try:
+            if not launched and weights.network_code(folder.run(run_id) / WEIGHTS):
+                results.left_out.append(
+                    f"The pictures of run {run_id} need the study's own network, which a report "
+                    "never imports. A launch of the study draws them at its end."
+                )
+                continue
+            from studyrunner.commands.previews import write_preview
+
+            load = _launched_model if launched else run_model
+            write_preview(folder, run_id, load(folder, run_id))
+        except DamagedFileError as error:
+            of_this_run = error.path.parent == folder.run(run_id)
+            results.leave_out(
+                f"Some pictures are left out: {of_run(error) if of_this_run else error}"
+            )
+
+
+def _is_a_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return " · studyrunner</title>".encode() in file.read(1 << 16)
+
+
+def report(*studies: str | Path, to: str | Path | None = None) -> Path:
+    """Write one study's report, or a comparison of several; returns its path."""
+    found = [Results(study) for study in studies]
+    path = Path(to or (found[0].folder.report if len(found) == 1 else "comparison.html"))
+    if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report is a web page, so {path} should be a file ending in .html.")
+    if len(found) == 1:
+        _update_previews(found[0], launched=False)
+        text = page.study_page(found[0])
+    elif to is None and path.exists() and not _is_a_report(path):
+        raise InputError(
+            f"{path} exists, and is no report of studyrunner's. Name a file with --to."
+        )
+    else:
+        text = page.comparison_page(found)
+    files.write(path, text, durable=False)
+    return path
+
+
+def _score_test(results: Results, snapshots: Snapshots) -> None:
+    folder, run_id = results.folder, results.recommended
+    if not (run_id and len(results.about.indices(TEST))):
+        return
+    if results.test_scores and results.test_errors:
+        return
+    from studyrunner.training.scoring import held_out_scores
+
+    try:
+        scores, errors = held_out_scores(_launched_model(folder, run_id), snapshots, TEST)
+    except DamagedFileError as error:
+        results.leave_out(f"The test split is not scored: {of_run(error)}")
+        return
+    files.write(folder.path / TEST_ERRORS, files.pack(errors | {"run_id": run_id}))
+    files.write_json(folder.path / TEST_SCORES, {run_id: scores})
+
+
+def conclude(folder: StudyFolder, snapshots: Snapshots) -> Results:
+    """The last steps of a launch, once no run is at work."""
+    write_baselines(folder, snapshots)
+    RunTable(folder).write()  # with the POD errors, which may have come after the last run
+    results = Results(folder.path)
+    _score_test(results, snapshots)
+    _update_previews(results, launched=True)
+    outranked = set(results.runs.run_id) - set(results.leaders)
+    for path in folder.path.glob("previews/*.npz"):
+        if path.stem in outranked:
+            path.unlink()
+    files.write(folder.report, page.study_page(results), durable=False)
+    return results

@@ -1,0 +1,1 @@
+"""What every floor needs: errors, files, the machine, and the tables. No PyTorch."""

@@ -1,0 +1,1 @@
+"""Statistics of latents and errors, with intervals that respect dependence in time."""

@@ -1,0 +1,198 @@
+"""The study folder: the one source of truth, laid out as docs/study-folder.md describes."""
+
+import math
+import os
+import re
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from studyrunner.core import files, locks
+from studyrunner.core.errors import DamagedFileError, InputError, warn
+from studyrunner.data.description import Description
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from studyrunner.settings.study import Study
+
+FORMAT_VERSION = 2
+MANIFEST, BASELINES, TEST_SCORES = "study.json", "data/baselines.json", "test.json"
+REFERENCE, BASELINE_ERRORS, TEST_ERRORS = "data/reference.npz", "data/baselines.npz", "test.npz"
+WEIGHTS, DETAILS, LATENTS = "weights.safetensors", "details.npz", "latents.npz"
+FURTHER_SETTINGS = (  # of a run's row, after its model, latent_dim and weight
+    "learning_rate", "batch_size", "planned_epochs", "warmup_epochs", "groups", "group_dim",
+    "width", "resamples", "amplitude", "offset",
+)  # fmt: skip
+_RUN_ID = re.compile(r"\w[\w.-]*")
+RELAUNCH = "Launching the study again makes it anew."
+
+
+def check_version(version: object, what: Path) -> None:
+    if not isinstance(version, int) or version > FORMAT_VERSION:
+        raise InputError(
+            f"{what} has format version {version}; this studyrunner reads up to "
+            f"{FORMAT_VERSION}. Upgrade studyrunner."
+        )
+
+
+def of_run(error: DamagedFileError) -> DamagedFileError:
+    """The complaint about one of a run's files, with its remedy."""
+    step = "Launch" if error.existed else f"Delete {error.path.parent}, and launch"
+    return error.remedied(f"{step} the study again to train that run anew.")
+
+
+def _checked(run_id: str) -> str:
+    """Ids are read from the folder's files, and must not lead a path out of it."""
+    if not _RUN_ID.fullmatch(run_id):
+        raise InputError(f"{run_id!r} is no run id, so the folder's table of runs is not sound.")
+    return run_id
+
+
+def _pass_over(error: DamagedFileError) -> None:
+    if error.existed:
+        warn(str(error.remedied(RELAUNCH)))
+
+
+class StudyFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).absolute()
+        self.data = self.path / "data"
+        self.journal = self.path / "optuna.journal"
+        self.report = self.path / "report.html"
+        self.progress = self.path / "progress.json"
+        self.logs = self.path / "logs"
+
+    @classmethod
+    def open(cls, path: str | Path) -> "StudyFolder":
+        folder = cls(path)
+        if folder.has_damaged_manifest:
+            raise DamagedFileError(folder.path / MANIFEST, RELAUNCH)
+        if not folder.exists:
+            raise InputError(f"{path} is no study folder: it has no {MANIFEST} of a study.")
+        check_version(folder.manifest["format_version"], folder.path)
+        return folder
+
+    @property
+    def exists(self) -> bool:
+        try:
+            return {"format_version", "study"} <= set(files.read_json(self.path / MANIFEST))
+        except (OSError, ValueError, TypeError):
+            return False
+
+    @property
+    def has_damaged_manifest(self) -> bool:
+        marks = (MANIFEST, "study.yaml", "data/description.json")
+        return all((self.path / name).is_file() for name in marks) and not self.exists
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        return dict(files.read_json(self.path / MANIFEST))
+
+    @cached_property
+    def study(self) -> "Study":
+        from studyrunner.settings.study import Study
+
+        return Study.model_validate(self.manifest["study"])
+
+    @cached_property
+    def about(self) -> Description:
+        if not (self.data / "description.json").exists():
+            raise InputError(
+                f"{self.path} is not fully set up yet. Wait for its launch, or repeat it."
+            )
+        try:
+            return Description.load(self.data)
+        except DamagedFileError as error:
+            raise error.remedied(RELAUNCH) from None
+
+    @property
+    def first_format(self) -> int:
+        """The format version that the folder's earliest runs were made in."""
+        return int(self.manifest.get("first_format", self.manifest["format_version"]))
+
+    def optional(self, name: str) -> dict[str, Any]:
+        """A JSON file that may not have been written yet. A damaged one is named, and left out."""
+        try:
+            return dict(files.read_json(self.path / name))
+        except DamagedFileError as error:
+            _pass_over(error)
+            return {}
+
+    def optional_arrays(self, name: str) -> "dict[str, NDArray[Any]]":
+        """Likewise, an .npz file."""
+        try:
+            return files.read_arrays(self.path / name)
+        except DamagedFileError as error:
+            _pass_over(error)
+            return {}
+
+    def point_files(self) -> dict[int, Path]:
+        paths = (self.path / "points").glob("*.json")
+        return dict(sorted((int(path.stem), path) for path in paths if path.stem.isdecimal()))
+
+    def points(self) -> list[dict[str, Any]]:
+        """In order. A damaged file's point is taken from its runs, if it has any."""
+        records = []
+        for number, path in self.point_files().items():
+            try:
+                records.append(files.read_json(path))
+            except DamagedFileError:
+                records.append(self.rebuilt_point(number))
+        return list(filter(None, records))
+
+    def rebuilt_point(self, number: int) -> dict[str, Any] | None:
+        """A point's record, from the settings in its runs' rows."""
+        own = [run_id for run_id in self.run_ids() if run_id.startswith(f"p{number:04d}-")]
+        rows = list(filter(None, map(self.read_result, own)))
+        if not rows:
+            return None
+        names = ("model", "latent_dim", "weight", *FURTHER_SETTINGS)
+        point = {name: rows[0][name] for name in names if name in rows[0]}
+        point["epochs"] = point.pop("planned_epochs")
+        return {"number": number, "point": point, "promoted": True if len(own) > 1 else None}
+
+    def save_point(self, record: dict[str, Any]) -> None:
+        files.write_json(self.path / "points" / f"{record['number']:04d}.json", record)
+
+    def run(self, run_id: str) -> Path:
+        return self.path / "runs" / _checked(run_id)
+
+    def run_ids(self) -> list[str]:
+        """Of the runs that have begun to write their files."""
+        runs = self.path / "runs"
+        return sorted(filter(_RUN_ID.fullmatch, os.listdir(runs))) if runs.exists() else []
+
+    def result(self, run_id: str) -> Path:
+        return self.run(run_id) / "result.json"
+
+    def checkpoint(self, run_id: str) -> Path:
+        return self.path / "checkpoints" / f"{_checked(run_id)}.safetensors"
+
+    def preview(self, run_id: str) -> Path:
+        return self.path / "previews" / f"{_checked(run_id)}.npz"
+
+    def arrays(self, run_id: str, name: str) -> "dict[str, NDArray[Any]]":
+        try:
+            return files.read_arrays(self.run(run_id) / name)
+        except DamagedFileError as error:
+            raise of_run(error) from None
+
+    def read_result(self, run_id: str) -> dict[str, Any] | None:
+        return self.optional(f"runs/{run_id}/result.json") or None
+
+    def save_result(self, row: dict[str, Any]) -> None:
+        """The last write of a run: with it the run counts as ended."""
+        plain = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in row.items()}
+        files.write_json(self.result(row["run_id"]), plain)
+        if row["status"] != "failed":
+            self.checkpoint(row["run_id"]).unlink(missing_ok=True)
+
+    def lock(self, patience: float = 3) -> AbstractContextManager[int]:
+        """One launch at a time."""
+        return locks.launch_lock(self.path, patience)
+
+    @property
+    def in_use(self) -> bool:
+        return locks.is_launched(self.path)

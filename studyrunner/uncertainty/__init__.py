@@ -1,1 +1,0 @@
-"""Intervals for scores on held-out data, whose consecutive snapshots are not independent."""
