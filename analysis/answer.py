@@ -7,15 +7,17 @@ from studyrunner.analysis.contest import Contest, Outcome
 from studyrunner.analysis.doubts import doubts, full_name
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import Rivals
-from studyrunner.analysis.words import counted, is_missing, number, percent, with_range
-from studyrunner.core.model_spec import SERIES_MODEL
+from studyrunner.analysis.words import is_missing, number, percent, with_range
+from studyrunner.core.wording import counted
 from studyrunner.data.description import TRAINING
+from studyrunner.data.sampling import sampling_of
 from studyrunner.search.goal import Disentangled
+from studyrunner.store.results import Status
 
 
 def findings(results: Results) -> list[str]:
     statuses = set(results.runs.status)
-    if "collapsed" in statuses and "finished" not in statuses:
+    if Status.COLLAPSED in statuses and Status.FINISHED not in statuses:
         largest = results.points.query("collapsed > 0").sort_values("latent_dim").iloc[-1]
         return [
             _no_autoencoder(Rivals.on_validation(results, largest)),
@@ -63,7 +65,7 @@ def _nothing_learned(rivals: Rivals, choice: str) -> Iterator[str]:
 
 def _reconstruction(rivals: Rivals, choice: str) -> Iterator[str]:
     results, best, pod = rivals.results, rivals.settings, rivals.pod()
-    explains = _explains("It", ranking.explained_by_field(best, results.about))
+    explains = _explains("It", ranking.explained_by_field(best, results.description))
     modes = counted(rivals.modes, "mode")
     if pod is None:
         yield f"The best autoencoder is {choice}.{explains}"
@@ -139,10 +141,10 @@ def _explains(subject: str, shares: Mapping[str, float]) -> str:
 
 def _evidence(rivals: Rivals) -> tuple[int, str]:
     """How much held-out data there is, and in what unit."""
-    about, role = rivals.results.about, rivals.role
+    description, role = rivals.results.description, rivals.role
     if rivals.by_simulation:
-        return len(about.simulations(role)), "held-out simulation"
-    return len(about.indices(role)), "held-out snapshot"
+        return len(description.simulations(role)), "held-out simulation"
+    return len(description.indices(role)), "held-out snapshot"
 
 
 def _too_few(count: int, unit: str) -> str:
@@ -178,8 +180,8 @@ def _latents(rivals: Rivals) -> str:
     if rivals.modes == 1 or best.rms_corr_high == 0:
         return f"{needs} Only one varies, so there is nothing to disentangle."
     evidence, references = _evidence(rivals), []
-    if best.model == SERIES_MODEL:
-        evidence = len(rivals.results.about.simulations(TRAINING)), "training simulation"
+    if sampling_of(best.model).judged_role == TRAINING:
+        evidence = len(rivals.results.description.simulations(TRAINING)), "training simulation"
     elif not is_missing(best.training_rms_corr):
         references.append(f"{number(best.training_rms_corr, 2)} on the training data")
     count = 2 if is_missing(best.needed) else max(2, round(best.needed))

@@ -3,21 +3,22 @@
 from collections.abc import Iterator
 
 from studyrunner.analysis.results import Results
-from studyrunner.analysis.words import counted
-from studyrunner.core.model_spec import SERIES_MODEL
+from studyrunner.core.wording import counted
 from studyrunner.data import series
+from studyrunner.data.sampling import sampling_of
+from studyrunner.store.results import UNSCORED, Status
 
 
 def cautions(results: Results) -> Iterator[str]:
-    about, manifest, runs = results.about, results.folder.manifest, results.runs
-    if about.synthetic:
+    description, manifest, runs = results.description, results.folder.manifest, results.runs
+    if description.synthetic:
         yield (
-            f"The data is a synthetic stand-in ('{about.origin}'), not a measurement or a "
+            f"The data is a synthetic stand-in ('{description.origin}'), not a measurement or a "
             "validated simulation. For your own, replace the study file's data section by the one "
             "that `studyrunner inspect FILE` prints."
         )
-    if manifest["quick"]:
-        yield f"This is a quick trial, not a result to publish: {'; '.join(manifest['quick'])}."
+    if manifest.quick:
+        yield f"This is a quick trial, not a result to publish: {'; '.join(manifest.quick)}."
     state = results.folder.optional("progress.json").get("state")
     if state != "done":
         how = (
@@ -26,10 +27,10 @@ def cautions(results: Results) -> Iterator[str]:
             else "is unfinished"
         )
         yield (
-            f"The study {how}: {results.points_tried:,} of {manifest['planned_points']:,} points "
+            f"The study {how}: {results.points_tried:,} of {manifest.planned_points:,} points "
             "have results."
         )
-    trouble = runs.status[runs.status.isin(["failed", "diverged", "collapsed"])].value_counts()
+    trouble = runs.status[runs.status.isin([*UNSCORED, Status.COLLAPSED])].value_counts()
     if len(trouble):
         yield (
             f"Of {counted(len(runs), 'run')}, "
@@ -41,14 +42,16 @@ def cautions(results: Results) -> Iterator[str]:
             "lower validation error."
         )
     yield from _alignment(results)
-    lengths = series.lengths(about)
-    uses_series = about.parameter_names or (runs.model == SERIES_MODEL).any()
+    lengths = series.lengths(description)
+    uses_series = description.parameter_names or any(
+        sampling_of(m).spans_time for m in set(runs.model)
+    )
     if uses_series and len(set(lengths[lengths > 0])) > 1:
         yield (
             "The simulations differ in length. For whole-series models and for prediction they "
-            f"are resampled to {series.common_length(about)} steps."
+            f"are resampled to {series.common_length(description)} steps."
         )
-    yield from about.notes
+    yield from description.notes
     yield from results.left_out
 
 

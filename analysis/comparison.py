@@ -8,7 +8,8 @@ from studyrunner.analysis.cautions import cautions
 from studyrunner.analysis.figures import marks, robustness
 from studyrunner.analysis.figures.canvas import Canvas, Figure
 from studyrunner.analysis.results import Results
-from studyrunner.analysis.words import duration, number, percent, point_name, with_range
+from studyrunner.analysis.words import number, percent, point_name, with_range
+from studyrunner.core.wording import duration
 
 
 def _names(studies: Sequence[Results]) -> list[str]:
@@ -64,7 +65,7 @@ def comparison(studies: Sequence[Results]) -> tuple[list[Figure], dict[str, Any]
             for figure in robustness.figures(results)
             if figure.name == "robustness" and figure.plots
         ]
-    same = len({results.about.fingerprint for results in studies}) == 1
+    same = len({results.description.fingerprint for results in studies}) == 1
     lead = (
         "These studies share their data and its split, so their scores can be compared."
         if same

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.analysis import ranking
 from studyrunner.analysis.results import Results
-from studyrunner.analysis.words import counted, is_missing, model_name, number, point_name
+from studyrunner.analysis.words import is_missing, model_name, number, point_name
+from studyrunner.core.wording import counted
+from studyrunner.store.results import TRAINED, Status
 
 _EDGE = 0.05  # of the tried range of weights, in decades
 _FALLING = 1.05  # the next smaller size's error, relative to the largest size's
@@ -15,7 +16,7 @@ _FALLING = 1.05  # the next smaller size's error, relative to the largest size's
 
 def full_name(results: Results, point: Any) -> str:
     """With every setting that sets it apart from the study's other points."""
-    keys = [key for key in ranking.curve_keys(results.points)[2:] if not is_missing(point[key])]
+    keys = [key for key in results.curve_keys[2:] if not is_missing(point[key])]
     return ", ".join([point_name(point), *(f"{key} {number(point[key])}" for key in keys)])
 
 
@@ -47,7 +48,7 @@ def _size(results: Results, best: Any) -> Iterator[str]:
 
 def _untried_rivals(results: Results, best: Any) -> Iterator[str]:
     points = results.points
-    ended = points[[*ranking.TRAINED, "diverged", "stopped"]].sum(axis=1) > 0
+    ended = points[[*TRAINED, Status.DIVERGED, Status.STOPPED]].sum(axis=1) > 0
     tried = set(points.model[ended & (points.latent_dim == best.latent_dim)])
     models = dict.fromkeys([*results.settings["search"]["model"], *points.model])
     if untried := [model_name(model) for model in models if model not in tried]:

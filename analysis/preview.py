@@ -12,9 +12,9 @@ _FIELDS = 3
 _VALUES = 1_700_000  # per run, over about a hundred pictures a field
 
 
-def shown_fields(about: Description) -> list[int]:
-    return list(np.flatnonzero(about.scale)[:_FIELDS].tolist())
+def shown_fields(description: Description) -> list[int]:
+    return list(np.flatnonzero(description.scale)[:_FIELDS].tolist())
 
 
-def shown_planes(about: Description) -> list[Plane]:
-    return planes(about.geometry, _VALUES // (100 * len(shown_fields(about))))
+def shown_planes(description: Description) -> list[Plane]:
+    return planes(description.geometry, _VALUES // (100 * len(shown_fields(description))))

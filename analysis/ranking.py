@@ -5,20 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from studyrunner.core.metrics import METRICS
 from studyrunner.data.description import Description
 from studyrunner.search.goal import BOUNDS, Disentangled, Goal
-from studyrunner.store.folder import FURTHER_SETTINGS
-from studyrunner.store.table import METRICS, SETTINGS
-
-STATUSES = ("finished", "collapsed", "diverged", "stopped", "failed")
-TRAINED = ("finished", "collapsed")
+from studyrunner.store.results import TRAINED, Status, setting_columns
 
 
-def explained_by_field(scores: Any, about: Description) -> dict[str, float]:
+def explained_by_field(scores: Any, description: Description) -> dict[str, float]:
     """The share of each varying field's held-out variance that a run or a point explains."""
-    shares = {name: scores.get(f"energy_{name}") for name in about.fields}
+    shares = {name: scores.get(f"energy_{name}") for name in description.fields}
     known = {name: float(share) for name, share in shares.items() if pd.notna(share)}
-    return known or {about.fields[0]: float(scores["energy"])}
+    return known or {description.fields[0]: float(scores["energy"])}
 
 
 def points_table(runs: pd.DataFrame, goal: Goal) -> pd.DataFrame:
@@ -27,13 +24,13 @@ def points_table(runs: pd.DataFrame, goal: Goal) -> pd.DataFrame:
     A point that was stopped early shows that run's scores, and has `stopped` above zero.
     """
     runs = _with_every_score(runs)
-    settings = [name for name in (*SETTINGS, *FURTHER_SETTINGS) if name in runs]
+    settings = setting_columns(runs.columns)
     energies = [name for name in runs if str(name).startswith("energy_")]
     points = runs.drop_duplicates("point").set_index("point")[settings]
-    counts = pd.DataFrame({s: runs.status == s for s in STATUSES}).groupby(runs.point).sum()
+    counts = pd.DataFrame({s.value: runs.status == s for s in Status}).groupby(runs.point).sum()
     trained = runs.status.isin(TRAINED)
-    shown = trained | ((runs.status == "stopped") & ~runs.point.isin(runs.point[trained]))
-    grouped = runs[shown].groupby("point")[[*METRICS, "prediction_error", *energies]]
+    shown = trained | ((runs.status == Status.STOPPED) & ~runs.point.isin(runs.point[trained]))
+    grouped = runs[shown].groupby("point")[[*METRICS, *energies]]
     scores = [grouped.mean(), grouped.min().add_suffix("_min"), grouped.max().add_suffix("_max")]
     scores[0][list(BOUNDS)] = grouped.mean(skipna=False)[list(BOUNDS)]
     points = pd.concat([points, counts, *scores], axis=1).copy()
@@ -41,7 +38,7 @@ def points_table(runs: pd.DataFrame, goal: Goal) -> pd.DataFrame:
 
     points["aligned"] = runs.aligned.groupby(runs.point).any()
     points["set_aside"] = points.aligned & bool((runs.format_version[trained] > 1).any())
-    sound = points[["collapsed", "diverged", "stopped"]].sum(axis=1) == 0
+    sound = points[[Status.COLLAPSED, Status.DIVERGED, Status.STOPPED]].sum(axis=1) == 0
     points["eligible"] = sound & (points.finished > 0)
     # One lucky seed must not outrank a point that has had all of them.
     seeds = points.finished.clip(upper=goal.seeds).where(points.eligible & ~points.set_aside)
@@ -55,9 +52,7 @@ def points_table(runs: pd.DataFrame, goal: Goal) -> pd.DataFrame:
 
 
 def _with_every_score(runs: pd.DataFrame) -> pd.DataFrame:
-    return runs.assign(
-        **{name: np.nan for name in (*METRICS, "prediction_error") if name not in runs}
-    )
+    return runs.assign(**{name: np.nan for name in METRICS if name not in runs})
 
 
 def _lowest_error(points: pd.DataFrame) -> "pd.Series[Any]":
@@ -74,7 +69,7 @@ def _costs(points: pd.DataFrame, runs: pd.DataFrame, goal: Goal) -> "pd.Series[f
     """A point whose mean passes a rule that none of its runs passes ranks as its best run does."""
     if not points.candidate.any():
         return pd.Series(np.nan, points.index)
-    best, finished = _lowest_error(points[points.candidate]), runs[runs.status == "finished"]
+    best, finished = _lowest_error(points[points.candidate]), runs[runs.status == Status.FINISHED]
     own = pd.Series(goal.cost(points, best), points.index)
     of_runs = pd.Series(goal.cost(finished, best), finished.point).groupby(level=0).min()
     of_runs = of_runs.reindex(points.index)
@@ -106,14 +101,12 @@ def on_front(costs: pd.DataFrame) -> "pd.Series[bool]":
     return ~pd.Series(beaten, costs.index, dtype=bool) & costs.notna().all(axis=1)
 
 
-def curve_keys(points: pd.DataFrame) -> list[str]:
+def curve_keys(runs: pd.DataFrame) -> list[str]:
     """The settings that points must share to lie on one curve over the weight."""
-    varied = [
-        name
-        for name in FURTHER_SETTINGS
-        if name in points and (points.groupby(["model", "latent_dim"])[name].nunique() > 1).any()
-    ]
-    return ["model", "latent_dim", *varied]
+    always = ["model", "latent_dim"]
+    further = [name for name in setting_columns(runs.columns) if name not in (*always, "weight")]
+    differ = (runs.groupby(always)[further].nunique() > 1).any()
+    return [*always, *(name for name in further if differ[name])]
 
 
 def curves(points: pd.DataFrame, keys: list[str]) -> list[pd.DataFrame]:
@@ -122,17 +115,17 @@ def curves(points: pd.DataFrame, keys: list[str]) -> list[pd.DataFrame]:
     return [curve for _, curve in groups]
 
 
-def spans(points: pd.DataFrame, goal: Goal) -> pd.DataFrame:
+def spans(points: pd.DataFrame, shared: list[str], goal: Goal) -> pd.DataFrame:
     """Per curve, the widest unbroken stretch of weights that are accurate and uncorrelated."""
     trained = points[
-        (points.stopped == 0) & (points[[*TRAINED, "diverged"]].sum(axis=1) > 0)
+        (points.stopped == 0) & (points[[*TRAINED, Status.DIVERGED]].sum(axis=1) > 0)
     ].copy()
     trained["usable"] = False
     for _, peers in trained.groupby(["latent_dim", "set_aside"]):
         good = accurate(peers, peers[peers.eligible], goal) & peers.uncorrelated
         trained.loc[peers.index, "usable"] = good
-    keys, rows = [*curve_keys(points), "aligned"], []
-    for curve in curves(trained[trained.weight > 0], curve_keys(points)):
+    keys, rows = [*shared, "aligned"], []
+    for curve in curves(trained[trained.weight > 0], shared):
         weights, usable = curve.weight.to_numpy(), curve.usable.to_numpy()
         edges = np.flatnonzero(np.diff(np.r_[False, usable, False])).reshape(-1, 2)
         row = {key: curve[key].iloc[0] for key in keys} | {"weights_tried": len(weights)}

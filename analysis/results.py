@@ -16,7 +16,7 @@ from studyrunner.store.folder import (
     TEST_SCORES,
     StudyFolder,
 )
-from studyrunner.store.table import RunTable
+from studyrunner.store.runs import RunTable
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go
@@ -32,13 +32,13 @@ class Results:
 
     def __init__(self, path: str | Path) -> None:
         self.folder = StudyFolder.open(path)
-        self.about = self.folder.about
-        self.settings: dict[str, Any] = self.folder.manifest["study"]
+        self.description = self.folder.description
+        self.settings: dict[str, Any] = self.folder.manifest.study
         self.name = str(self.settings["name"])
-        self.objectives: list[str] = self.folder.manifest["objectives"]
+        self.objectives: list[str] = self.folder.manifest.objectives
         self.baselines = self.folder.optional(BASELINES)
         self.runs = RunTable(self.folder).frame()
-        if self.about.parameter_names and "prediction_error" not in self.runs:
+        if self.description.parameter_names and "prediction_error" not in self.runs:
             self.runs["prediction_error"] = float("nan")
         self.rule = Goal.of(self.folder)
         self.left_out: list[str] = []  # of the report, and why
@@ -56,7 +56,7 @@ class Results:
     @property
     def points_tried(self) -> int:
         """A point that was trained again, having been aligned, counts once."""
-        return min(len(self.points), int(self.folder.manifest["planned_points"]))
+        return min(len(self.points), int(self.folder.manifest.planned_points))
 
     @cached_property
     def points(self) -> pd.DataFrame:
@@ -69,9 +69,14 @@ class Results:
         return ranking.ranked(self.points, self.rule)
 
     @cached_property
+    def curve_keys(self) -> list[str]:
+        """`model`, `latent_dim`, and the further settings that were varied besides the weight."""
+        return ranking.curve_keys(self.runs)
+
+    @cached_property
     def spans(self) -> pd.DataFrame:
         """The usable span of weights per model and latent dimension."""
-        return ranking.spans(self.points, self.rule)
+        return ranking.spans(self.points, self.curve_keys, self.rule)
 
     def run_of(self, point: int) -> str:
         """The seed that stands for a point."""

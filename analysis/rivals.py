@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from studyrunner.analysis.contest import Contest
 from studyrunner.analysis.results import Results
 from studyrunner.core.errors import DamagedFileError, warn
-from studyrunner.core.model_spec import SERIES_MODEL
 from studyrunner.data.description import TEST, VALIDATION
+from studyrunner.data.sampling import Sampling, sampling_of
 from studyrunner.store.folder import DETAILS
-from studyrunner.store.table import latent_count, pod_index, pod_name
+from studyrunner.store.pod_errors import latent_count, pod_index
+from studyrunner.store.results import Status
 
 Arrays = dict[str, NDArray[Any]]
 INTERPOLATIONS = {"linear": "linear interpolation", "pod_rbf": "POD with radial basis functions"}
@@ -32,7 +33,9 @@ class Rivals:
     @classmethod
     def on_validation(cls, results: Results, point: Any) -> "Rivals":
         """With the mean over the point's seeds, as in the tables."""
-        own = results.runs[(results.runs.point == point.point) & results.runs.status.eq("finished")]
+        own = results.runs[
+            (results.runs.point == point.point) & results.runs.status.eq(Status.FINISHED)
+        ]
         try:
             runs = [results.folder.arrays(run_id, DETAILS) for run_id in own.run_id]
         except DamagedFileError as error:
@@ -48,7 +51,7 @@ class Rivals:
 
     @property
     def modes(self) -> int:
-        return latent_count(self.settings)
+        return latent_count(self.settings["model"], self.settings)
 
     @property
     def by_simulation(self) -> bool:
@@ -58,7 +61,9 @@ class Rivals:
     def pod(self) -> Contest | None:
         """Against POD with as many modes as it has latents; None while that is not known."""
         curve = self.results.baselines.get(self._pod_key, ())
-        index = pod_index(self.settings, len(curve), self.results.about)
+        index = pod_index(
+            self.settings["model"], self.settings, len(curve), self.results.description
+        )
         if index is None:
             return None
         return self._paired(self._own(), self._pod(index)) or Contest(
@@ -78,11 +83,14 @@ class Rivals:
 
     def pod_explained(self, modes: int) -> dict[str, float]:
         """The share of each field's variance that POD explains; empty if the folder lacks it."""
-        about, errors = self.results.about, self.results.baseline_errors.get(self._pod_key)
+        description, errors = (
+            self.results.description,
+            self.results.baseline_errors.get(self._pod_key),
+        )
         if errors is None:
             return {}
         left, spread = errors[[min(modes, len(errors) - 1), 0]].sum(axis=1, dtype=np.float64)
-        names = [about.fields[index] for index in np.flatnonzero(about.scale)]
+        names = [description.fields[index] for index in np.flatnonzero(description.scale)]
         return {n: 1 - a / b for n, a, b in zip(names, left, spread, strict=False) if b > 0}
 
     def fewest_modes(self) -> int:
@@ -94,7 +102,7 @@ class Rivals:
     def pod_correlation(self, modes: int) -> float | None:
         """The RMS correlation of POD's first coefficients on the validation data."""
         curve = self.results.baselines.get("pod_rms_corr", ())
-        known = self.settings["model"] != SERIES_MODEL and modes < len(curve)
+        known = not self._sampling.spans_time and modes < len(curve)
         return curve[modes] if known else None
 
     def interpolations(self) -> dict[str, Contest]:
@@ -117,13 +125,15 @@ class Rivals:
 
     @property
     def _pod_key(self) -> str:
-        return pod_name(self.settings["model"]) + self._suffix
+        return self._sampling.pod_name + self._suffix
 
     @property
     def _simulations(self) -> NDArray[np.int64] | None:
-        if self.settings["model"] == SERIES_MODEL:
-            return self.results.about.simulations(self.role)
-        return self.results.about.independent_simulations(self.role)
+        return self._sampling.independent_units(self.results.description, self.role)
+
+    @property
+    def _sampling(self) -> Sampling:
+        return sampling_of(self.settings["model"])
 
     def _own(self) -> NDArray[np.float64] | None:
         if not self.runs or any("sample_nmse" not in run for run in self.runs):

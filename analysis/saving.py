@@ -12,7 +12,7 @@ import pandas as pd
 from studyrunner.analysis.figures.canvas import WIDTH, Figure, Plot
 from studyrunner.core import written
 from studyrunner.core.errors import InputError, require, suggest
-from studyrunner.store.table import spreadsheet_safe
+from studyrunner.store.table_files import spreadsheet_safe
 
 KINDS = ("pdf", "svg", "png")
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.analysis import ranking
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import Rivals
 from studyrunner.analysis.words import is_missing, marked_model, number, percent, with_range
+from studyrunner.store.results import UNSCORED
 
 TextTable = list[list[str]]  # the header first
 
@@ -36,8 +36,8 @@ def leading_points(results: Results, count: int) -> TextTable:
     """The best points overall, and each model's best."""
     ranked = results.ranked.round({"det_r_active": 3})
     shown = ranked[(np.arange(len(ranked)) < count) | ~ranked.model.duplicated()]
-    keys = ranking.curve_keys(results.points)[2:]
-    predicts = ["prediction_error"] if results.about.parameter_names else []
+    keys = results.curve_keys[2:]
+    predicts = ["prediction_error"] if results.description.parameter_names else []
     metrics = [*predicts, "nmse", "pod_nmse", "rms_corr", "det_r_active", "active", "needed"]
     verdicts = ["against POD", "near best", "disentangled"]
     rows = [["model", "m", "weight", *keys, "seeds", "explained", *metrics, *verdicts]]
@@ -62,7 +62,7 @@ def leading_points(results: Results, count: int) -> TextTable:
 
 
 def usable_spans(results: Results) -> TextTable:
-    keys = ranking.curve_keys(results.points)[1:]
+    keys = results.curve_keys[1:]
     rows = [["model", "m", *keys[1:], "weights tried", "usable weights", "span in decades"]]
     for _, span in results.spans[results.spans.weights_tried > 1].sort_values(keys).iterrows():
         cells = ["none", "–"]
@@ -77,7 +77,7 @@ def usable_spans(results: Results) -> TextTable:
 
 def troubles(results: Results) -> TextTable:
     """Runs that failed or diverged, the most frequent causes first."""
-    bad = results.runs[results.runs.status.isin(["failed", "diverged"])]
+    bad = results.runs[results.runs.status.isin(UNSCORED)]
     groups = sorted(bad.groupby(["status", "reason"]).run_id, key=lambda group: -len(group[1]))
     rows = [
         [str(key[0]), f"{len(ids):,}", ", ".join(ids[:3]) + ", ..." * (len(ids) > 3), str(key[1])]

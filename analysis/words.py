@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-MODELS = {"uae": "UAE", "oae": "OAE", "beta_vae": "β-VAE", "ae": "plain AE", "lsh_vae": "LSH-VAE"}
+from studyrunner.core.families import family_of
 
 
 def model_name(model: str) -> str:
-    return MODELS.get(model, model.rsplit(":", 1)[-1])
+    return family_of(model).label
 
 
 def is_missing(value: Any) -> bool:
@@ -17,6 +17,8 @@ def is_missing(value: Any) -> bool:
 def number(value: Any, digits: int = 3) -> str:
     if is_missing(value):
         return "–"
+    if isinstance(value, str):  # a setting may be a name
+        return value
     if abs(value) < 1e6 and value == int(value):
         return f"{int(value):,}"
     return f"{value:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
@@ -43,15 +45,3 @@ def point_name(point: Any) -> str:
 def with_range(point: Any, metric: str) -> str:
     low, high = (number(getattr(point, f"{metric}_{end}")) for end in ("min", "max"))
     return number(getattr(point, metric)) + ("" if low == high else f" ({low} to {high})")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    if seconds < 6000:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.1f} days"

@@ -14,7 +14,7 @@ from studyrunner.core.recipes import RunSpec
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.data.snapshots import Samples
 from studyrunner.models.batches import Batches
-from studyrunner.models.kernels import product
+from studyrunner.models.cpu_kernels import product
 from studyrunner.training.loop import Trainer
 from studyrunner.training.process import tune_process
 
@@ -31,8 +31,8 @@ def noise(shape: tuple[int, ...], count: int) -> Samples:
     """`count` snapshots to train on and a ninth as many to validate; values do not affect time."""
     role = np.array([TRAINING] * count + [VALIDATION] * (count // 9), np.int8)
     values = np.random.default_rng(0).standard_normal((len(role), *shape), np.float32)
-    weight = np.ones(shape, np.float32)
-    return Samples(values, role, weight, weight.reshape(shape[0], -1).sum(axis=1), False)
+    cell_sizes = np.ones(shape, np.float32)
+    return Samples(values, role, cell_sizes, cell_sizes.reshape(shape[0], -1).sum(axis=1), False)
 
 
 def median_seconds(work: Callable[[], object], repeats: int = 3) -> float:

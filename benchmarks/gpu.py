@@ -24,7 +24,7 @@ from studyrunner.core.recipes import RECIPES, RunSpec, batch_count
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.probe import MOST_PER_CARD
 from studyrunner.training.process import claim_card, tune_process
-from studyrunner.training.run import Training
+from studyrunner.training.run import TrainingRun
 
 ROOT = Path(__file__).parent.parent
 TESTS = [
@@ -76,7 +76,7 @@ def whole_runs(case: Case, specs: list[RunSpec], sharing: int, together: Barrier
         data, seconds = DeviceData(snapshots, device), []
 
         def run(spec: RunSpec) -> None:
-            training = Training(spec, data)
+            training = TrainingRun(spec, data)
             training.advance(spec.epochs, seconds=1e9)
             training.outcome()
             if training.divergence:

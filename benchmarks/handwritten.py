@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from studyrunner.core.architecture import Architecture, named
-from studyrunner.models.network import layers  # PyTorch's own, in a Sequential
+from studyrunner.models.layers import layers  # PyTorch's own, in a Sequential
 
 WEIGHTS = {"uae": 1.0, "oae": 1e-2, "beta_vae": 1e-3}
 

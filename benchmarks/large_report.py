@@ -8,7 +8,7 @@ import studyrunner
 from benchmarks.measure import STUDYRUNNER, scratch, timed
 from studyrunner.core import files
 from studyrunner.store.folder import DETAILS, LATENTS, WEIGHTS, StudyFolder
-from studyrunner.store.table import RunTable
+from studyrunner.store.runs import RunTable
 
 RUNS, SEEDS = 5000, 3
 
@@ -21,7 +21,7 @@ if __name__ == "__main__":
             "training": {"epochs": 5},
         }
         folder = StudyFolder.open(studyrunner.launch(study, home / "out", quiet=True).folder)
-        trained, random = list(RunTable(folder, fresh=True).rows.values()), np.random.default_rng(0)
+        trained, random = RunTable(folder, fresh=True).rows(), np.random.default_rng(0)
         for number in range(len(trained), RUNS):
             point, seed = divmod(number + 8, SEEDS)
             source = trained[point % len(trained)]

@@ -13,6 +13,7 @@ import psutil
 
 from studyrunner.execution import child, environment
 from studyrunner.execution.worker import Order, Worker
+from studyrunner.store.results import RunOutcome, Status
 
 
 class Sleep:
@@ -30,11 +31,17 @@ class Sleep:
         self.trainer.epoch = epoch
         return epoch == until_epoch
 
-    def outcome(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+    def outcome(self) -> tuple[RunOutcome, dict[str, bytes]]:
         weight = self._spec.weight
-        row = {"nmse": 0.01 * (1 + weight + self._spec.seed), "rms_corr": 1 / (1 + 10 * weight)}
-        row |= {"mean_nmse": 1.0, "epochs": 1, "started": self._started, "ended": time.time()}
-        return row | {"status": "finished"}, {}
+        scores = {"nmse": 0.01 * (1 + weight + self._spec.seed), "rms_corr": 1 / (1 + 10 * weight)}
+        outcome = RunOutcome(
+            status=Status.FINISHED,
+            scores=scores | {"mean_nmse": 1.0},
+            epochs=1,
+            started=self._started,
+            ended=time.time(),
+        )
+        return outcome, {}
 
 
 def drive(out: Path, given: argparse.Namespace) -> int:
@@ -45,7 +52,7 @@ def drive(out: Path, given: argparse.Namespace) -> int:
     from studyrunner.commands import planning
     from studyrunner.commands.establish import establish
     from studyrunner.execution import node
-    from studyrunner.execution.depot import Depot
+    from studyrunner.execution.artifacts import ArtifactStore
     from studyrunner.execution.progress import Progress
     from studyrunner.execution.tuning import Tuning
     from studyrunner.search.ledger import Ledger
@@ -66,11 +73,11 @@ def drive(out: Path, given: argparse.Namespace) -> int:
     cluster, me, marks = planning.read_cluster(None), psutil.Process(), {}
     offer: Any = node.offer(cluster) | {"num_cpus": given.slots}
     ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **offer)
-    ledger, depot = Ledger(folder, plan.space, 0), Depot(out, out, 0)
+    ledger, artifacts = Ledger(folder, 0), ArtifactStore(out, out, 0)
 
     def order(run: Any, request: dict[str, float]) -> Order:
-        marks[len(ledger.table.rows)] = time.process_time(), me.memory_info().rss
-        return Order(run, depot, out, request, 1e9, [])
+        marks[len(ledger.table.results)] = time.process_time(), me.memory_info().rss
+        return Order(run, artifacts, out, request, 1e9, [])
 
     tuning = Tuning(ledger, Progress(folder), cluster, {"CPU": 1}, order, threading.Event(), None)
     gc.freeze()  # as the driver does

@@ -21,9 +21,12 @@ if __name__ == "__main__":
     parser.add_argument("runs", help="a query on the table, such as 'weight == 1e-4'")
     given = parser.parse_args()
     results = studyrunner.Results(given.study)
-    about, held = results.about, results.about.indices(VALIDATION)
-    x = prepare(results.folder.study.data).samples.values[held] * about.scale[0] + about.mean
-    lengths = np.unique(about.simulation[held], return_counts=True)[1]
+    description, held = results.description, results.description.indices(VALIDATION)
+    x = (
+        prepare(results.folder.study.data).samples.values[held] * description.scale[0]
+        + description.mean
+    )
+    lengths = np.unique(description.simulation[held], return_counts=True)[1]
     phase = np.concatenate([3 * np.arange(length) // length for length in lengths])
 
     def squares(estimate: np.ndarray) -> np.ndarray:
@@ -31,11 +34,11 @@ if __name__ == "__main__":
 
     for run in results.runs.query(given.runs).itertuples():
         model = studyrunner.load_model(given.study, run.run_id)
-        z, centre = model.latents[held], model.latents[about.indices(TRAINING)].mean(axis=0)
+        z, centre = model.latents[held], model.latents[description.indices(TRAINING)].mean(axis=0)
         one = np.eye(model.latent_dim, dtype=bool)[:, None]
         kinds = {"latents": one, "signs": [*(one & (z > centre)), *(one & (z < centre))]}
         for kind, masks in kinds.items():
             rises = np.array([squares(model.decode(np.where(mask, centre, z))) for mask in masks])
-            effects = np.maximum(rises - squares(model.decode(z)), 0) / squares(about.mean)
+            effects = np.maximum(rises - squares(model.decode(z)), 0) / squares(description.mean)
             owned = effects > OWNED * effects.sum(axis=1, keepdims=True)
             print(f"{run.run_id}: of {len(masks)} {kind}, {owned.sum(axis=0)} belong to each third")

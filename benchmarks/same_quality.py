@@ -33,7 +33,7 @@ if __name__ == "__main__":
         studyrunner.launch(given.study, slow, overrides=settings, quiet=True)
     plan = planning.make_plan(*planning.read_study(given.study, settings), None, shrink=False)
 
-    shorter = [f"training.epochs={given.epochs}"] * bool(given.epochs)
+    shorter = [f"training.epochs={given.epochs}"] if given.epochs else []
     with scratch():
         options = [f"--set={setting}" for setting in (*given.set, *shorter)]
         ours = timed(*STUDYRUNNER, "launch", given.study, "--out", fast, *options).seconds

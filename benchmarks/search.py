@@ -7,6 +7,7 @@ results through the product's own ledger, sampler and halving, two runs at a tim
 import argparse
 import tempfile
 from collections import deque
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from studyrunner.commands.establish import establish
 from studyrunner.search.goal import Goal
 from studyrunner.search.ledger import Ledger
 from studyrunner.store.folder import StudyFolder
-from studyrunner.store.table import Row
+from studyrunner.store.points import Point
+from studyrunner.store.results import Row, RunResult, Status
 
 STUDY = Path(__file__).parent / "studies" / "search.yaml"
 POINTS, SLOTS = 72, 2
@@ -39,34 +41,42 @@ def meets_the_goal(rows: list[Row], grid: pd.DataFrame, goal: Goal) -> bool:
     return bool(own.cost // 1 <= best.cost // 1 and own.needed <= best.needed + 0.5)
 
 
-def key(row: Row) -> tuple[Any, ...]:
-    return row["model"], row["latent_dim"], row["weight"], row["seed"]
+def key(point: Point, seed: int) -> tuple[str, int]:
+    return point.identity, seed
 
 
-def replay(known: dict[Any, Row], overrides: list[str], budget: float) -> list[Row]:
+def replay(
+    known: dict[tuple[str, int], RunResult], overrides: list[str], budget: float
+) -> list[Row]:
     """The rows of the runs that end within `budget` epochs."""
     study, document = planning.read_study(STUDY, [f"search.points={POINTS}", *overrides])
     plan = planning.make_plan(study, document, None, shrink=False)
     with tempfile.TemporaryDirectory() as out:
         folder = establish(StudyFolder(out), plan.space, plan.snapshots, document.folder, None)
-        ledger, rows, running = Ledger(folder, plan.space, 0), [], deque[Any]()
+        ledger, rows, running = Ledger(folder, 0), [], deque[Any]()
         while True:
             while len(running) < SLOTS and (run := ledger.next_run()):
                 running.append(run)
             if not running:
                 return rows
             run = running.popleft()
-            row = known[key(run.row)] | run.row
-            row["rungs"] = row["rungs"][: len(run.rungs)]
-            for passed, (epoch, scores) in enumerate(zip(run.rungs, row["rungs"], strict=False)):
-                if ledger.reason_to_stop(run, epoch, scores):
-                    rungs = row["rungs"][: passed + 1]
-                    row |= scores | {"status": "stopped", "epochs": epoch, "rungs": rungs}
+            result = known[key(run.point, run.spec.seed)]
+            rungs = result.rungs[: len(run.rungs)]
+            result = replace(result, run_id=run.id, point_number=run.point_number, rungs=rungs)
+            for passed, (epoch, rung) in enumerate(zip(run.rungs, rungs, strict=False), 1):
+                if ledger.reason_to_stop(run, epoch, rung):
+                    result = replace(
+                        result,
+                        status=Status.STOPPED,
+                        scores=rung.scores,
+                        epochs=epoch,
+                        rungs=rungs[:passed],
+                    )
                     break
-            if (budget := budget - row["epochs"]) < 0:
+            if (budget := budget - result.epochs) < 0:
                 return rows
-            ledger.record(row)
-            rows.append(row)
+            ledger.record(result)
+            rows.append(result.row())
 
 
 if __name__ == "__main__":
@@ -79,7 +89,7 @@ if __name__ == "__main__":
     studyrunner.launch(STUDY, given.out, overrides=[starts], quiet=True)
     results = studyrunner.Results(given.out)
     grid = [results.folder.read_result(run_id) for run_id in results.runs.run_id]
-    known = {key(row): row for row in grid}
+    known = {key(result.point, result.seed): result for result in grid}
     for sampler, halving in (("tpe", True), ("tpe", False), ("random", True), ("random", False)):
         kind, hits = [f"search.sampler={sampler}", f"search.halving={halving}"], 0
         for seed in range(given.seeds):

@@ -19,8 +19,8 @@ def waves(shape: tuple[int, ...], simulations: int, folder: Path) -> Snapshots:
     phase = (simulation + time * (0.3 + 0.4 * simulation / simulations)).astype(np.float32)
     values = np.sin(np.linspace(0, 20, prod(shape), dtype=np.float32) + phase[:, None])
     values *= np.float32(2**0.5)
-    weight, coverage = np.ones(shape, np.float32), np.full(shape[0], float(prod(shape[1:])))
-    about = Description(
+    cell_sizes, coverage = np.ones(shape, np.float32), np.full(shape[0], float(prod(shape[1:])))
+    description = Description(
         fingerprint="",
         origin="waves",
         synthetic=True,
@@ -29,7 +29,7 @@ def waves(shape: tuple[int, ...], simulations: int, folder: Path) -> Snapshots:
         geometry=Geometry(("x", "y", "z")[: len(shape) - 1], shape[1:]),
         mean=np.zeros(shape),
         scale=np.ones(shape[0]),
-        weight=weight,
+        cell_sizes=cell_sizes,
         role=role,
         simulation=simulation,
         time=time.astype(float),
@@ -40,5 +40,5 @@ def waves(shape: tuple[int, ...], simulations: int, folder: Path) -> Snapshots:
         notes=[],
     )
     return Snapshots(
-        folder, about, Samples(values.reshape(-1, *shape), role, weight, coverage, False)
+        folder, description, Samples(values.reshape(-1, *shape), role, cell_sizes, coverage, False)
     )

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -23,7 +24,7 @@ from studyrunner.settings.data import Data
 from studyrunner.settings.document import dump
 from studyrunner.store.folder import StudyFolder
 from studyrunner.training.device_data import DeviceData
-from studyrunner.training.run import Training
+from studyrunner.training.run import TrainingRun
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "studyrunner"]
@@ -49,10 +50,10 @@ def prepared(path, **settings):
 
 def physical(snapshots):
     """The prepared snapshots back in the data's units."""
-    about = snapshots.description
+    description = snapshots.description
     return (
-        snapshots.samples.values * about.scale.reshape(-1, *[1] * (about.mean.ndim - 1))
-        + about.mean
+        snapshots.samples.values * description.scale.reshape(-1, *[1] * (description.mean.ndim - 1))
+        + description.mean
     )
 
 
@@ -152,7 +153,7 @@ def opened(study, out, overrides=(), data=None):
         plan = planning.make_plan(settings, document, data, shrink=False)
         out.mkdir(parents=True, exist_ok=True)
         folder = establish(StudyFolder(out), plan.space, plan.snapshots, document.folder, None)
-    return folder, plan, Ledger(folder, plan.space, retries=1)
+    return folder, plan, Ledger(folder, retries=1)
 
 
 def run_here(study, out, overrides=(), data=None):
@@ -160,14 +161,14 @@ def run_here(study, out, overrides=(), data=None):
     folder, plan, ledger = opened(study, out, overrides, data)
     on_cpu = DeviceData(plan.snapshots, torch.device("cpu"))
     while run := ledger.next_run():
-        training = Training(run.spec, on_cpu)
+        training = TrainingRun(run.spec, on_cpu)
         training.advance(run.spec.epochs, 1e9)
-        row, contents = training.outcome()
-        row = run.row | row | {"device": "cpu", "node": "here"}
+        outcome, contents = training.outcome()
+        result = run.result(replace(outcome, device="cpu", node="here"))
         folder.run(run.id).mkdir(parents=True)
         for name, content in contents.items():
             (folder.run(run.id) / name).write_bytes(content)
-        folder.save_result(row)
-        ledger.record(row)
+        folder.save_result(result)
+        ledger.record(result)
     folder.progress.write_text('{"state": "done"}')
     return conclude(folder, plan.snapshots)

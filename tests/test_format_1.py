@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 import studyrunner
 from studyrunner.data import builtin
+from studyrunner.store.results import RunOutcome, Status
 from tests import support
 from tests.search.formula import journal
 from tests.support import ROOT, opened, run_here, save_h5, waves, write_study
@@ -17,7 +19,7 @@ from tests.support import ROOT, opened, run_here, save_h5, waves, write_study
 def test_it_opens_whole(tmp_path):
     folder = shutil.copytree(ROOT / "tests" / "format_1", tmp_path / "study")
     results = studyrunner.Results(folder)
-    held = results.about.simulations(2)
+    held = results.description.simulations(2)
     x = np.array([block.values for block in builtin.generate("travelling_front", 0).blocks])[held]
     assert results.runs.model.tolist() == ["uae", "lsh_vae"]
     for run in results.runs.itertuples():
@@ -96,11 +98,13 @@ def test_points_keep_the_default_epochs_that_they_had(tmp_path):
     )
     save_h5(tmp_path / "waves.h5", waves(1000))
     folder, _, ledger = opened(study, tmp_path / "out")
-    row = ledger.next_run().row | {"status": "finished", "nmse": 0.1, "planned_epochs": 72}
-    (record,) = folder.points()
-    folder.save_point(record | {"point": record["point"] | {"epochs": 72}})
-    folder.save_result({k: v for k, v in row.items() if k not in ("format_version", "aligned")})
-    older = {k: v for k, v in folder.manifest.items() if k not in ("first_format", "kept_epochs")}
+    run, (record,) = ledger.next_run(), folder.points()
+    record.point = record.point.with_settings(epochs=72)
+    folder.save_point(record)
+    result = run.result(RunOutcome(status=Status.FINISHED, scores={"nmse": 0.1}))
+    folder.save_result(replace(result, point=record.point, format_version=None, aligned=None))
+    newer = ("first_format", "kept_epochs", "own_batch_margins")
+    older = {k: v for k, v in folder.manifest.plain().items() if k not in newer}
     (folder.path / "study.json").write_text(json.dumps(older | {"format_version": 1}))
 
     assert opened(study, folder.path)[2].done

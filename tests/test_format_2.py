@@ -17,7 +17,7 @@ def test_it_opens_whole(tmp_path):
     folder = shutil.copytree(PINNED, tmp_path / "study")
     results = studyrunner.Results(folder)
     blocks = builtin.generate("travelling_front", 0).blocks
-    x = np.array([block.values for block in blocks])[results.about.simulations(2)][..., ::4]
+    x = np.array([block.values for block in blocks])[results.description.simulations(2)][..., ::4]
     assert results.runs.model.tolist() == ["uae", "lsh_vae"]
     assert not results.runs.aligned.any()
     for run in results.runs.itertuples():

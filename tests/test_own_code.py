@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -98,14 +99,14 @@ def test_a_launch_from_inside_it_needs_trust(theirs, tmp_path):
 
 def test_its_folder_is_not_handed_to_a_batch_job(theirs, tmp_path):
     folder, _, _ = opened(theirs / "study.yaml", tmp_path / "mine", ["network=auto"])
-    assert not Path(folder.manifest["code_folder"]).is_dir()
+    assert not Path(folder.manifest.code_folder).is_dir()
 
 
 def test_its_points_name_no_code_for_workers(tmp_path):
     folder, _, ledger = opened(write_study(tmp_path), tmp_path / "out")
     ledger.next_run()
     (record,) = folder.points()
-    folder.save_point(record | {"point": record["point"] | {"model": "this:s"}})
+    folder.save_point(replace(record, point=replace(record.point, model="this:s")))
     _, _, ledger = opened(tmp_path / "study.yaml", tmp_path / "out")
     assert [run.spec.model.model for run in iter(ledger.next_run, None)] == ["uae"]
 

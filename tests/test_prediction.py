@@ -11,7 +11,7 @@ from studyrunner import InputError
 from studyrunner.analysis.cautions import cautions
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.training.device_data import DeviceData
-from studyrunner.training.run import Training
+from studyrunner.training.run import TrainingRun
 from tests.support import cli, opened, run_here, save_h5, write_study
 
 X, RATES = np.linspace(0, 1, 24), np.linspace(1, 3, 12)
@@ -46,11 +46,11 @@ def results(tmp_path_factory):
 
 
 def test_prediction_error_and_its_baseline_match_their_definition(results):
-    about = results.about
+    description = results.description
     training = np.concatenate(
-        [history(RATES[i], 8 if i == 0 else 10) for i in about.simulations(TRAINING)]
+        [history(RATES[i], 8 if i == 0 else 10) for i in description.simulations(TRAINING)]
     )
-    held = about.simulations(VALIDATION)
+    held = description.simulations(VALIDATION)
     truth = np.array([history(RATES[i]) for i in held])
 
     def error(predicted):
@@ -76,10 +76,12 @@ def test_prediction_error_and_its_baseline_match_their_definition(results):
 def test_lsh_vae_encodes_whole_simulations_and_exports(results, tmp_path):
     run = results.runs.query("model == 'lsh_vae'").iloc[0]
     model = studyrunner.load_model(results.folder.path, run.run_id)
-    x = np.array([history(RATES[i]) for i in results.about.simulations(VALIDATION)])[:, :, None]
+    x = np.array([history(RATES[i]) for i in results.description.simulations(VALIDATION)])[
+        :, :, None
+    ]
     z = model.encode(x)
     assert z.shape == (2, 6)
-    assert ((model.decode(z) - x) ** 2).mean() / results.about.scale[0] ** 2 == pytest.approx(
+    assert ((model.decode(z) - x) ** 2).mean() / results.description.scale[0] ** 2 == pytest.approx(
         run.nmse, rel=1e-3
     )
     np.testing.assert_allclose(model.decode(z)[..., X <= 0.1], 300)  # constant points stay exact
@@ -101,7 +103,9 @@ def test_the_predict_command(results, tmp_path):
         True,
         False,
     )
-    assert cli("predict", path, "--at", "rate=3.1", "--to", to, "--extrapolate").returncode == 0
+    one_thread = {"OMP_NUM_THREADS": "1"}  # as here: the order of sums depends on it
+    result = cli("predict", path, "--at", "rate=3.1", "--to", to, "--extrapolate", env=one_thread)
+    assert result.returncode == 0
     with h5py.File(to) as file:
         np.testing.assert_array_equal(
             file["T"], studyrunner.load_model(path).predict(rate=3.1, extrapolate=True)[:, 0]
@@ -116,7 +120,7 @@ def test_augmentation_and_checkpoints(results, tmp_path):
         results.folder.path.parent / "study.yaml", tmp_path, [*SETTINGS, "training.epochs=4"]
     )
     spec, data = ledger.next_run().spec, DeviceData(plan.snapshots, torch.device("cpu"))
-    whole, pieces = Training(spec, data), Training(spec, data)
+    whole, pieces = TrainingRun(spec, data), TrainingRun(spec, data)
     scaled = whole.trainer.network.scaled(
         data.batches(spec.model).fetch(data.batches(spec.model).samples.indices(TRAINING))[0]
     )
@@ -126,12 +130,12 @@ def test_augmentation_and_checkpoints(results, tmp_path):
     }
 
     ramp = torch.arange(10.0).expand(2, 1, 10)
-    changed = whole.trainer._objective.augment(ramp, torch.tensor([True, False]), torch.ones(2, 3))
+    changed = whole.trainer.objective.augment(ramp, torch.tensor([True, False]), torch.ones(2, 3))
     torch.testing.assert_close(
         changed, ramp * torch.tensor([0.7, 1])[:, None, None] * 1.3 + 0.3 * 0.7
     )
 
     whole.advance(4, 1e9)
     while not pieces.advance(4, 0):
-        pieces = Training(spec, data, pieces.checkpoint())
+        pieces = TrainingRun(spec, data, pieces.checkpoint())
     assert pieces.outcome()[1] == whole.outcome()[1]

@@ -15,14 +15,14 @@ def test_every_bundled_study_shrinks_and_keeps_its_models(name):
     full, space = planning.read_study(name, ())[0], quick_plan(name).space
     assert space.planned() <= 10
     assert space.study.search.seeds == 1
-    assert {point["model"] for point in space.starts + (space.listed() or [])} == set(
+    assert {point.model for point in space.starts + (space.listed() or [])} == set(
         full.search.models
     )
 
 
 def test_the_main_study_starts_from_the_papers_nine_points():
     space = quick_plan("ditching_m100.yaml").space
-    assert [point["latent_dim"] for point in space.starts] == [100] * 9
+    assert [point.latent_dim for point in space.starts] == [100] * 9
     assert space.run_spec(space.starts[0], 0).weight == pytest.approx(1e-3 / 1.2e-4)
 
 

@@ -10,35 +10,21 @@ from typing import Any
 import numpy as np
 
 from studyrunner.analysis.words import model_name
+from studyrunner.core.families import FAMILIES, family_of
 
 Plot = dict[str, Any]
 WIDTH = 1080
 GREY, BLACK = "#777777", "#111111"
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = {
-    "uae": "#0072B2",
-    "oae": "#E69F00",
-    "beta_vae": "#009E73",
-    "ae": "#CC79A7",
-    "lsh_vae": "#D55E00",
-}
-_SYMBOLS = {
-    "uae": "circle",
-    "oae": "square",
-    "beta_vae": "diamond",
-    "ae": "triangle-up",
-    "lsh_vae": "star",
-}
 DIVERGING = [[0, "#053061"], [0.25, "#4393c3"], [0.5, "#f7f7f7"], [0.75, "#d6604d"], [1, "#67001f"]]
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 
 
 def colour(model: str) -> str:
-    return _COLOURS.get(model, "#56B4E9")
+    return family_of(model).colour
 
 
 def symbol(model: str) -> str:
-    return _SYMBOLS.get(model, ("pentagon", "hexagram", "triangle-down")[len(model) % 3])
+    return family_of(model).marker
 
 
 def text(words: object) -> str:
@@ -51,7 +37,7 @@ def of_model(model: str) -> dict[str, Any]:
     return {
         "name": text(model_name(model)),
         "legendgroup": text(model),
-        "legendrank": [*_COLOURS, model].index(model),
+        "legendrank": [*FAMILIES, model].index(model),
         "line": {"color": colour(model)},
         "marker": {"color": colour(model), "symbol": symbol(model), "size": 8},
     }

@@ -67,16 +67,19 @@ def previews(results: Results) -> list[tuple[Any, dict[str, NDArray[Any]]]]:
 
 
 def scenes(results: Results) -> Iterator[Scene]:
-    about, stored_runs = results.about, previews(results)
-    planes = preview.shown_planes(about) if stored_runs else []
+    description, stored_runs = results.description, previews(results)
+    planes = preview.shown_planes(description) if stored_runs else []
     for run, stored in stored_runs:
-        for number_, field in enumerate(preview.shown_fields(about)):
-            mean, scale = about.mean[field].ravel(), float(about.scale[field])
+        for number_, field in enumerate(preview.shown_fields(description)):
+            mean, scale = description.mean[field].ravel(), float(description.scale[field])
             # Under a strong mean field, the fluctuations that the model learns would not show.
             weak = np.sqrt(np.nanmean(mean**2)) <= 1.5 * scale
-            label = about.field_label(field) + ("" if weak else ", less its mean")
+            label = description.field_label(field) + ("" if weak else ", less its mean")
             for index, plane in enumerate(planes):
-                key = point_name(run), ", ".join(filter(None, (about.fields[field], plane.name)))
+                key = (
+                    point_name(run),
+                    ", ".join(filter(None, (description.fields[field], plane.name))),
+                )
                 base = plane.take(mean if weak else 0 * mean)
                 yield Scene(key, stored, plane, (index, number_), scale, base, label)
 
@@ -124,7 +127,7 @@ def _suppression(results: Results, run: Any, stored: dict[str, NDArray[Any]]) ->
     lines = [{"color": BLACK}, *({"color": colour(run.model), "dash": dash} for dash in DASHES)]
     for name, line, errors in zip(names, lines, stored["suppression"], strict=False):
         canvas.add(0, x=stored["times"], y=errors, mode="lines", name=name, line=line)
-    canvas.axis(0, "x", results.about.geometry.labels.get("time", "step"))
+    canvas.axis(0, "x", results.description.geometry.labels.get("time", "step"))
     canvas.axis(0, "y", rangemode="tozero")
     return canvas.plot()
 

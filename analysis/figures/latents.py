@@ -21,8 +21,9 @@ from studyrunner.analysis.figures.marks import chance_determinant, pod_curves
 from studyrunner.analysis.figures.robustness import by_size
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import model_name, number, point_name
-from studyrunner.core.model_spec import SERIES_MODEL
+from studyrunner.core.families import family_of
 from studyrunner.data.description import TRAINING, VALIDATION
+from studyrunner.data.sampling import sampling_of
 from studyrunner.statistics.latents import ACTIVE
 from studyrunner.store.folder import DETAILS, LATENTS
 
@@ -100,6 +101,11 @@ def _by_rank(curves: Curves, rows: dict[str, str]) -> Plot:
     return canvas.plot()
 
 
+def _sampling(curves: Curves) -> Curves:
+    """Those of the models that draw their latents in training."""
+    return {model: own for model, own in curves.items() if "sampled_deviation" in own[0][1]}
+
+
 def by_need(details: Details) -> Any:
     return np.argsort(-details["removal_cost"], kind="stable")
 
@@ -125,16 +131,16 @@ def _correlations(run: Any, details: Details) -> Plot:
 
 
 def _trajectories(results: Results, run: Any, details: Details) -> Plot:
-    about, z = results.about, results.folder.arrays(run.run_id, LATENTS)["z"]
+    description, z = results.description, results.folder.arrays(run.run_id, LATENTS)["z"]
     order = by_need(details)[:4]
     names = [f"z{index + 1}" for index in order]
     pair = [f"{names[1]} against {names[0]}"] if len(order) > 1 else []
     canvas = Canvas(names + pair, 3, 200)
     line = {"color": colour(run.model), "width": 1.3}
-    for simulation in about.simulations(VALIDATION)[:_SIMULATIONS]:
-        rows = np.flatnonzero((about.simulation == simulation) & (about.role == VALIDATION))[
-            :_STEPS
-        ]
+    for simulation in description.simulations(VALIDATION)[:_SIMULATIONS]:
+        rows = np.flatnonzero(
+            (description.simulation == simulation) & (description.role == VALIDATION)
+        )[:_STEPS]
         trace = {
             "mode": "lines",
             "line": line,
@@ -143,13 +149,13 @@ def _trajectories(results: Results, run: Any, details: Details) -> Plot:
             "opacity": 0.8,
         }
         for panel, index in enumerate(order):
-            canvas.add(panel, trace, x=about.time[rows], y=z[rows, index])
-            canvas.axis(panel, "x", about.geometry.labels.get("time", "step"))
+            canvas.add(panel, trace, x=description.time[rows], y=z[rows, index])
+            canvas.axis(panel, "x", description.geometry.labels.get("time", "step"))
     for role, tint, name in (
         (TRAINING, "#bbbbbb", "training"),
         (VALIDATION, colour(run.model), "validation"),
     )[: 2 * len(pair)]:
-        rows = about.indices(role)
+        rows = description.indices(role)
         rows = rows[:: -(-len(rows) // _STEPS)]
         marker = {"color": tint, "size": 3}
         canvas.add(
@@ -190,7 +196,7 @@ def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
         canvas.add(
             1, own | dotted, x=epochs, y=details["curve_mse"], name=f"{own['name']}, training"
         )
-        if run.model != "ae":
+        if family_of(run.model).has_weight:
             canvas.add(2, own, x=epochs, y=details["curve_penalty"], mode="lines")
     for panel, title in enumerate(("latents or modes kept", "epoch", "epoch")):
         canvas.axis(panel, "x", title, log=panel == 0)
@@ -229,11 +235,7 @@ def figures(results: Results) -> Iterator[Figure]:
         "The β-VAE's divergence per latent",
         "A large KL marks a latent in use only if its deviation is large too.",
         choice,
-        {
-            k: _by_rank({"beta_vae": c["beta_vae"]}, rows)
-            for k, c in groups.items()
-            if "beta_vae" in c
-        },
+        {key: _by_rank(own, rows) for key, curves in groups.items() if (own := _sampling(curves))},
     )
     leaders = leader_details(results)
     if not leaders:
@@ -255,7 +257,7 @@ def figures(results: Results) -> Iterator[Figure]:
         {
             (point_name(r),): _trajectories(results, r, d)
             for r, d in leaders
-            if r.model != SERIES_MODEL
+            if not sampling_of(r.model).spans_time
         },
     )
     yield Figure(

@@ -8,18 +8,9 @@ import pandas as pd
 
 from studyrunner.analysis.figures.canvas import BLACK, GREY, Canvas, colour, of_model, symbol, text
 from studyrunner.analysis.words import point_name
-from studyrunner.store.table import pod_name
+from studyrunner.core.metrics import METRICS, Kind
+from studyrunner.data.sampling import sampling_of
 
-TITLES = {
-    "nmse": "Error (nmse)",
-    "prediction_error": "Prediction error",
-    "rms_corr": "RMS correlation of needed latents",
-    "det_r": "det R of all latents",
-    "det_r_active": "det R of active latents",
-    "active": "Active latents",
-    "needed": "Needed latents",
-}
-ERRORS = ("nmse", "mse", "prediction_error")
 _LEGEND = {
     "collapsed": ("x", "a seed collapsed or diverged"),
     "stopped": ("circle-open", "stopped early"),
@@ -66,9 +57,9 @@ def mark(
 
 
 def metric_axis(canvas: Canvas, panel: int, which: str, metric: str, title: str = "") -> None:
-    if metric in ERRORS:
+    if METRICS[metric].is_error:
         canvas.axis(panel, which, title, log=True)
-    elif metric.startswith("det_r"):
+    elif METRICS[metric].kind is Kind.DETERMINANT:
         canvas.axis(panel, which, title, range=[-0.04, 1.04])
     else:
         canvas.axis(panel, which, title, rangemode="tozero")
@@ -78,10 +69,9 @@ def pod_curves(
     canvas: Canvas, baselines: dict[str, Any], models: Iterable[str], modes: int
 ) -> None:
     """POD of snapshots, of whole series or of both, as the models treat the data."""
-    kinds = {"pod": ("POD", "dash"), "series_pod": ("POD of whole series", "dot")}
-    for key in sorted(set(map(pod_name, models))):
-        errors, (name, dash) = baselines.get(key, [])[1 : modes + 1], kinds[key]
-        line = {"color": BLACK, "dash": dash}
+    for sampling in sorted(set(map(sampling_of, models)), key=lambda each: each.pod_name):
+        errors, name = baselines.get(sampling.pod_name, [])[1 : modes + 1], sampling.pod_label
+        line = {"color": BLACK, "dash": "dot" if sampling.spans_time else "dash"}
         canvas.add(
             0, x=list(range(1, len(errors) + 1)), y=errors, mode="lines", name=name, line=line
         )

@@ -20,14 +20,17 @@ from studyrunner.analysis.figures.latents import Details, leader_details
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import INTERPOLATIONS
 from studyrunner.analysis.words import point_name
-from studyrunner.core.model_spec import SERIES_MODEL
+from studyrunner.core.families import family_of
 from studyrunner.data.description import TRAINING, VALIDATION
+from studyrunner.data.sampling import sampling_of
 
 
 def _over_parameters(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
-    about = results.about
-    held, known = (about.parameters[about.simulations(role)] for role in (VALIDATION, TRAINING))
-    names = about.parameter_names[:5]
+    description = results.description
+    held, known = (
+        description.parameters[description.simulations(role)] for role in (VALIDATION, TRAINING)
+    )
+    names = description.parameter_names[:5]
     titles = [f"Prediction error against {name}" for name in names]
     mapped = len(names) > 1
     canvas = Canvas(
@@ -76,13 +79,17 @@ def _over_parameters(results: Results, leaders: list[tuple[Any, Details]]) -> Pl
 
 
 def _histories(results: Results, shown: list[tuple[Any, dict[str, Any]]]) -> Plot:
-    about, first = results.about, shown[0][1]
-    places = [np.unravel_index(probe, about.shape) for probe in first["probes"]]
+    description, first = results.description, shown[0][1]
+    places = [np.unravel_index(probe, description.shape) for probe in first["probes"]]
     canvas = Canvas(
-        [f"{about.field_label(int(p[0]))} at index {', '.join(map(str, p[1:]))}" for p in places], 3
+        [
+            f"{description.field_label(int(p[0]))} at index {', '.join(map(str, p[1:]))}"
+            for p in places
+        ],
+        3,
     )
     for panel, place in enumerate(places):
-        mean, scale = about.mean[place], about.scale[place[0]]
+        mean, scale = description.mean[place], description.scale[place[0]]
         truth = mean + scale * first["true_histories"][:, panel]
         canvas.add(
             panel,
@@ -102,12 +109,12 @@ def _histories(results: Results, shown: list[tuple[Any, dict[str, Any]]]) -> Plo
                 mode="lines",
                 name=text(point_name(run)),
             )
-        canvas.axis(panel, "x", about.geometry.labels.get("time", "step"))
+        canvas.axis(panel, "x", description.geometry.labels.get("time", "step"))
     return canvas.plot()
 
 
 def _group_divergence(run: Any, details: Details) -> Plot:
-    edges = int(run.latent_dim) + int(run.group_dim) * np.arange(int(run.groups) - 1)
+    edges = np.cumsum(family_of(run.model).groups(run))[:-1]
     sums = [float(group.sum()) for group in np.split(details["kl"], edges)]
     canvas = Canvas(["KL, summed over each group's latents"], 1, 200)
     names = ["top", *(f"group {number}" for number in range(2, len(sums) + 1))]
@@ -124,9 +131,13 @@ def figures(results: Results) -> Iterator[Figure]:
         "On the training simulations. A group with no divergence adds nothing to the ones above "
         "it.",
         ("run",),
-        {(point_name(r),): _group_divergence(r, d) for r, d in leaders if r.model == SERIES_MODEL},
+        {
+            (point_name(r),): _group_divergence(r, d)
+            for r, d in leaders
+            if "kl" in d and sampling_of(r.model).spans_time
+        },
     )
-    if not (results.about.parameter_names and leaders):
+    if not (results.description.parameter_names and leaders):
         return
     yield Figure(
         "prediction_error",

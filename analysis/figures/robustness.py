@@ -1,6 +1,7 @@
 """How error, correlation and the number of latents in use depend on the weight."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,10 @@ from studyrunner.analysis import ranking
 from studyrunner.analysis.figures import marks
 from studyrunner.analysis.figures.canvas import BLACK, GREY, Canvas, Figure, Plot, colour, of_model
 from studyrunner.analysis.results import Results
-from studyrunner.core.model_spec import SERIES_MODEL
+from studyrunner.core.metrics import METRICS, Kind
 from studyrunner.data.description import VALIDATION
-from studyrunner.store.table import latent_count
+from studyrunner.data.sampling import sampling_of
+from studyrunner.store.pod_errors import latent_count
 
 _MOST_SIZES = 10
 _CURVE_POINTS = 6  # with fewer at the recommended size, all sizes are shown first
@@ -35,16 +37,17 @@ def by_size(results: Results, points: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
     size = int(points.latent_dim.iloc[0]) if points.latent_dim.nunique() == 1 else None
     metrics = [results.rule.error, "rms_corr", "det_r", "active", "needed", "det_r_active"]
-    titles = dict(marks.TITLES)
+    titles = {name: METRICS[name].title for name in metrics}
     if size == 2:
-        metrics = [metric for metric in metrics if not metric.startswith("det_r")]
+        metrics = [metric for metric in metrics if METRICS[metric].kind is not Kind.DETERMINANT]
         titles["rms_corr"] = "Correlation |r|"
     canvas = Canvas([titles[metric] for metric in metrics], 2 if size == 2 else 3)
     weighted, plain = points[points.weight > 0], points[(points.model == "ae") & points.eligible]
     span = [weighted.weight.min() / 1.5, weighted.weight.max() * 1.5]
-    curves = ranking.curves(weighted[weighted.stopped == 0], ranking.curve_keys(results.points))
-    by_snapshot = points[points.model != SERIES_MODEL]
-    samples = len(results.about.indices(VALIDATION))
+    curves = ranking.curves(weighted[weighted.stopped == 0], results.curve_keys)
+    of_series = points.model.map(lambda model: sampling_of(model).spans_time).astype(bool)
+    by_snapshot = points[~of_series]
+    samples = len(results.description.indices(VALIDATION))
     for panel, metric in enumerate(metrics):
         for curve in (c for c in curves if 1 < len(c) <= _LINE_POINTS and size):
             line = {
@@ -66,7 +69,7 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
             )
         if size and metric == "nmse":
             canvas.level(panel, span, by_snapshot.pod_nmse.max(), f"POD, {size} modes", BLACK)
-            series_pod = points.pod_nmse[points.model == SERIES_MODEL]
+            series_pod = points.pod_nmse[of_series]
             if series_pod.nunique() == 1:
                 canvas.level(panel, span, series_pod.max(), "POD of whole series", BLACK, "dot")
         if metric == "rms_corr":
@@ -88,8 +91,9 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
 
 
 def _against_size(results: Results, points: pd.DataFrame) -> Plot:
-    canvas = Canvas([marks.TITLES["nmse"], marks.TITLES["needed"]], 2, 280)
-    points = points.assign(latents=[latent_count(row) for row in points.to_dict("records")])
+    canvas = Canvas([METRICS["nmse"].title, METRICS["needed"].title], 2, 280)
+    rows: list[Any] = points.to_dict("records")
+    points = points.assign(latents=[latent_count(row["model"], row) for row in rows])
     marks.pod_curves(canvas, results.baselines, points.model, max(points.latents.max(), 10))
     for panel, metric in enumerate(("nmse", "needed")):
         marks.mark(canvas, panel, points, "latents", metric)

@@ -25,42 +25,48 @@ from studyrunner.analysis.figures.canvas import (
 )
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import model_name
-from studyrunner.store.table import MAXIMISED
+from studyrunner.core.metrics import METRICS
 
 _FEWEST_FOR_IMPORTANCE = 8
 
 
 def costs(points: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
-    return points[metrics] * [-1 if metric in MAXIMISED else 1 for metric in metrics]
+    return points[metrics] * [-1 if METRICS[metric].maximised else 1 for metric in metrics]
 
 
 def _optuna_study(results: Results, points: pd.DataFrame, *, one_weight: bool) -> optuna.Study:
     """Every point of the table, also those from before the search space last changed."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     columns = {"model": points.model.map(model_name).map(text)}
-    columns |= {key: points[key] for key in ranking.curve_keys(points)[1:]}
+    for key in results.curve_keys[1:]:
+        is_number = pd.api.types.is_numeric_dtype(points[key])
+        columns[key] = points[key] if is_number else points[key].map(text, na_action="ignore")
     if one_weight:  # as its rank among that model's weights
         columns["weight"] = points.groupby("model").weight.rank(pct=True).fillna(0.5)
     for model, own in points.groupby("model") if not one_weight else ():
         columns[text(f"{model_name(str(model))} weight")] = own.weight.reindex(points.index)
-    kinds: dict[str, BaseDistribution] = {
-        "model": CategoricalDistribution(columns["model"].unique().tolist())
-    }
+    kinds: dict[str, BaseDistribution] = {}
     for name, values in columns.items():
-        if name != "model" and values.notna().any():
+        if not pd.api.types.is_numeric_dtype(values):
+            kinds[name] = CategoricalDistribution(values.dropna().unique().tolist())
+        elif values.notna().any():
             low, high = float(values.min()), float(values.max())
             kinds[name] = FloatDistribution(
                 low, high, log=low > 0 and high >= 8 * low and name != "weight"
             )
     scores = points[results.objectives]
-    worst = {o: scores[o].min() if o in MAXIMISED else scores[o].max() for o in scores}
+    worst = {
+        o: scores[o].min() if METRICS[o].maximised else scores[o].max() for o in results.objectives
+    }
     scores = scores.fillna(worst).fillna(1)
-    scores = scores.apply(lambda s: np.log10(s.clip(lower=1e-300)) if s.name in marks.ERRORS else s)
+    scores = scores.apply(
+        lambda s: np.log10(s.clip(lower=1e-300)) if METRICS[str(s.name)].is_error else s
+    )
     study = optuna.create_study(
-        directions=["maximize" if o in MAXIMISED else "minimize" for o in scores],
+        directions=[METRICS[o].direction for o in results.objectives],
         sampler=optuna.samplers.RandomSampler(),
     )
-    study.set_metric_names([f"log10 {o}" if o in marks.ERRORS else o for o in results.objectives])
+    study.set_metric_names([f"log10 {o}" if METRICS[o].is_error else o for o in results.objectives])
     settings = pd.DataFrame({name: columns[name] for name in kinds}).to_dict("records")
     for row, values, sound in zip(
         settings, scores.to_numpy().tolist(), points.eligible, strict=True
@@ -133,7 +139,9 @@ def _front_and_history(results: Results, points: pd.DataFrame) -> Plot:
     sound = points[points.eligible]
     for panel, objective in enumerate(results.objectives, 1):
         marks.mark(canvas, panel, points, "point", objective, ranges=False)
-        best = sound[objective].cummax() if objective in MAXIMISED else sound[objective].cummin()
+        best = (
+            sound[objective].cummax() if METRICS[objective].maximised else sound[objective].cummin()
+        )
         line = {"color": BLACK, "width": 1, "shape": "hv"}
         canvas.add(
             panel,
@@ -155,7 +163,7 @@ def _importances(results: Results, points: pd.DataFrame) -> Plot:
     )
     canvas.layout["margin"]["l"] = 120
     for panel, objective in enumerate(results.objectives):
-        sign = -1 if objective in MAXIMISED else 1
+        sign = -1 if METRICS[objective].maximised else 1
 
         def target(trial: optuna.trial.FrozenTrial, panel: int = panel, sign: int = sign) -> float:
             return float(sign * trial.values[panel])

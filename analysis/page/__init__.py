@@ -8,14 +8,15 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from studyrunner.analysis import ranking, tables
+from studyrunner.analysis import tables
 from studyrunner.analysis.cautions import cautions
 from studyrunner.analysis.comparison import comparison
 from studyrunner.analysis.figures.canvas import Figure
 from studyrunner.analysis.page.packing import pack
 from studyrunner.analysis.results import Results
-from studyrunner.analysis.words import counted, duration
+from studyrunner.core.wording import counted, duration
 from studyrunner.settings.document import dump
+from studyrunner.store.results import Status
 
 
 def _render(figures: list[Figure], **values: Any) -> str:
@@ -33,14 +34,17 @@ def _render(figures: list[Figure], **values: Any) -> str:
 
 
 def _facts(results: Results) -> tables.TextTable:
-    about, runs, manifest = results.about, results.runs, results.folder.manifest
+    description, runs, manifest = results.description, results.runs, results.folder.manifest
     statuses = runs.status.value_counts()
-    launch = manifest["launches"][-1]
+    launch = manifest.launches[-1]
     return [
-        ["Data", f"{about.origin}: {', '.join(about.fields)} on {about.geometry}"],
-        ["Split", about.split_text()],
-        ["Network", manifest["network"]],
-        ["Runs", ", ".join(f"{statuses.get(status, 0):,} {status}" for status in ranking.STATUSES)],
+        [
+            "Data",
+            f"{description.origin}: {', '.join(description.fields)} on {description.geometry}",
+        ],
+        ["Split", description.split_text()],
+        ["Network", manifest.network],
+        ["Runs", ", ".join(f"{statuses.get(status, 0):,} {status}" for status in Status)],
         [
             "Cost",
             f"{duration(runs.seconds.sum())} on "
@@ -48,10 +52,10 @@ def _facts(results: Results) -> tables.TextTable:
         ],
         [
             "Versions",
-            ", ".join(f"{name} {version}" for name, version in launch["packages"].items()),
+            ", ".join(f"{name} {version}" for name, version in launch.packages.items()),
         ],
-        ["Last launch", f"{launch['time']} on {launch['host']}, {counted(launch['cpus'], 'core')}"],
-        ["Data fingerprint", about.fingerprint],
+        ["Last launch", f"{launch.time} on {launch.host}, {counted(launch.cpus, 'core')}"],
+        ["Data fingerprint", description.fingerprint],
     ]
 
 

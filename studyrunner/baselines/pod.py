@@ -42,7 +42,7 @@ class Pod:
         self._samples, self._training = samples, samples.indices(TRAINING)
         width = int(np.prod(samples.shape))
         self._values: Any = samples.values.reshape(-1, width)
-        self._root = np.sqrt(np.broadcast_to(samples.loss_weight, samples.shape)).ravel()
+        self._root = np.sqrt(np.broadcast_to(samples.loss_factors, samples.shape)).ravel()
         self._direct = len(self._training) <= _DIRECT
         step = max(1, _TILE // len(self._training)) if self._direct else min(width, _STRETCH)
         self._spans = [slice(start, start + step) for start in range(0, width, step)]
@@ -110,16 +110,16 @@ class Pod:
         """With up to `count` modes. With gaps, modes are fitted to what is there."""
         rank = len(self._singular)
         sums = [self._sums(part) for part in chunks(indices, rank ** (1 + self._samples.has_gaps))]
-        squares, weights, coefficients = map(np.concatenate, zip(*sums, strict=True))
-        varies = weights.any(axis=0)
-        errors = np.maximum(squares[..., varies], 0) / weights.mean(axis=0)[varies]
+        squares, sizes, coefficients = map(np.concatenate, zip(*sums, strict=True))
+        varies = sizes.any(axis=0)
+        errors = np.maximum(squares[..., varies], 0) / sizes.mean(axis=0)[varies]
         return Fit(errors.swapaxes(0, 1)[np.minimum(np.arange(count + 1), rank)], coefficients)
 
     def _sums(self, indices: NDArray[np.intp]) -> tuple[Matrix, Matrix, Matrix]:
-        """Per sample: squared errors (modes, field), their weight (field,), and coefficients."""
+        """Per sample: squared errors (modes, field), cell sizes (field,), and coefficients."""
         rank, fields = len(self._singular), self._samples.shape[0]
         per_field, gappy = len(self._root) // fields, self._samples.has_gaps
-        norms, weights = np.zeros((2, len(indices), fields))
+        norms, sizes = np.zeros((2, len(indices), fields))
         dots = np.zeros((fields, len(indices), rank))
         grams = np.zeros((fields, len(indices) if gappy else 1, rank, rank))
         for span in self._spans:
@@ -133,7 +133,7 @@ class Pod:
                     gaps = np.isnan(tile)
                     tile[gaps] = 0
                     norms[rows, field] += np.einsum("ij,ij->i", tile, tile)
-                    weights[rows, field] += ~gaps @ self._root[stretch] ** 2
+                    sizes[rows, field] += ~gaps @ self._root[stretch] ** 2
                     dots[field, rows] += tile @ basis.T
                     for row in np.flatnonzero(gaps.any(axis=1)):
                         grams[field, rows.start + row] -= (
@@ -151,4 +151,4 @@ class Pod:
             # Each term adds its own square, and twice its products with the terms before it.
             overlaps = ((np.tril(gram) + np.tril(gram, -1)) @ terms[..., None])[..., 0]
             squares[:, 1:, field] += (terms * (overlaps - 2 * cross)).cumsum(axis=1)
-        return squares, weights, terms
+        return squares, sizes, terms

@@ -1,6 +1,7 @@
 """What the models must beat: POD, and for parametric data plain interpolation."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,15 @@ from numpy.typing import NDArray
 from studyrunner.baselines.pod import Pod
 from studyrunner.core import files, machine
 from studyrunner.core.errors import DamagedFileError
-from studyrunner.core.model_spec import SERIES_MODEL
-from studyrunner.data import series
 from studyrunner.data.description import TEST, TRAINING, VALIDATION
 from studyrunner.data.interpolation import enclosing_weights, radial_weights
+from studyrunner.data.neighbours import blend
 from studyrunner.data.prediction_error import PredictionErrors, prediction_errors
+from studyrunner.data.sampling import BY_SERIES, BY_SNAPSHOT, sampling_of
 from studyrunner.data.snapshots import Samples, Snapshots
-from studyrunner.models.prediction import blend
-from studyrunner.search.space import Space
 from studyrunner.statistics.latents import Latents
 from studyrunner.store.folder import BASELINE_ERRORS, BASELINES, StudyFolder
+from studyrunner.store.points import Point
 
 FEWEST_MODES = 20
 # With all its modes, POD with interpolated coefficients equals that interpolation of the fields.
@@ -49,30 +49,32 @@ def _correlations(coefficients: NDArray[np.float64]) -> list[float | None]:
 
 
 def _interpolation(snapshots: Snapshots, role: int, method: str) -> PredictionErrors:
-    about = snapshots.description
-    training = about.simulations(TRAINING)
+    description = snapshots.description
+    training = description.simulations(TRAINING)
 
     class Filled:
         def __getitem__(self, rows: NDArray[np.intp]) -> Any:
             return np.nan_to_num(snapshots.samples.values[rows], copy=False)
 
     def predict(place: NDArray[np.float64]) -> NDArray[np.float32]:
-        weights = INTERPOLATIONS[method](about.parameters[training], place)
+        weights = INTERPOLATIONS[method](description.parameters[training], place)
         near = {int(s): float(w) for s, w in zip(training, weights, strict=True) if w}
-        return blend(about, Filled(), near)
+        return blend(description, Filled(), near)
 
     return prediction_errors(snapshots, role, predict)
 
 
 def _compute(snapshots: Snapshots, modes: int, whole_series: bool) -> tuple[Summary, SampleErrors]:
-    about = snapshots.description
-    summary, errors = _pod("pod", snapshots.samples, modes)
+    description = snapshots.description
+    summary, errors = _pod(BY_SNAPSHOT.pod_name, snapshots.samples, modes)
     if whole_series:  # with every mode there is, since the lower groups add to `latent_dim`
-        every = max(modes, len(about.simulations(TRAINING)))
-        series_summary, series_errors = _pod("series_pod", series.as_series(snapshots), every)
+        every = max(modes, len(description.simulations(TRAINING)))
+        series_summary, series_errors = _pod(
+            BY_SERIES.pod_name, BY_SERIES.samples(snapshots), every
+        )
         summary, errors = summary | series_summary, errors | series_errors
     for role, suffix in _SUFFIXES.items():
-        if about.parameter_names and len(about.indices(role)):
+        if description.parameter_names and len(description.indices(role)):
             found = {name: _interpolation(snapshots, role, name) for name in INTERPOLATIONS}
             summary[f"prediction{suffix}"] = {
                 name: {"error": own.pooled, "per_simulation": own.per_simulation.tolist()}
@@ -94,16 +96,16 @@ def _cached(snapshots: Snapshots, modes: int, whole_series: bool) -> tuple[Summa
     return summary, errors
 
 
-def write_baselines(folder: StudyFolder, snapshots: Snapshots) -> None:
-    """Save the baselines of all the study's points, with their error on each held-out sample."""
+def write_baselines(folder: StudyFolder, snapshots: Snapshots, largest: Sequence[Point]) -> None:
+    """Save the baselines of these points and the folder's, with each held-out sample's error."""
     from threadpoolctl import threadpool_limits
 
-    points = Space(folder.study, folder.about).largest() + [r["point"] for r in folder.points()]
+    points = [*largest, *(record.point for record in folder.points())]
     with threadpool_limits(max(1, machine.cpus() // 4), user_api="blas"):
         summary, errors = _cached(
             snapshots,
-            max(point["latent_dim"] for point in points),
-            whole_series=any(point["model"] == SERIES_MODEL for point in points),
+            max(point.latent_dim for point in points),
+            whole_series=any(sampling_of(point.model) is BY_SERIES for point in points),
         )
     files.write(folder.path / BASELINE_ERRORS, files.pack(errors))
     files.write_json(folder.path / BASELINES, summary)

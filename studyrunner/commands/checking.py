@@ -2,10 +2,10 @@
 
 import time
 
-from studyrunner.analysis.words import counted
 from studyrunner.commands import planning
 from studyrunner.commands.console import Console
 from studyrunner.core import machine
+from studyrunner.core.wording import counted
 from studyrunner.execution import check_backends
 from studyrunner.execution.findings import Finding, Verdict
 

@@ -5,10 +5,11 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any
 
-from studyrunner.analysis.words import counted, duration
 from studyrunner.core.errors import size_text
-from studyrunner.store import format_1
+from studyrunner.core.wording import counted, duration
+from studyrunner.search.older_epochs import kept_epochs
 from studyrunner.store.folder import StudyFolder
+from studyrunner.store.results import Status
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -25,7 +26,7 @@ def progress_line(progress: dict[str, Any]) -> str:
     most = "at most " if progress["at_most"] and progress["done"] < progress["total"] else ""
     line = f"{progress['done']:,} of {most}{progress['total']:,} runs done"
     trouble = [
-        f"{n:,} {status}" for status, n in progress["statuses"].items() if status != "finished"
+        f"{n:,} {status}" for status, n in progress["statuses"].items() if status != Status.FINISHED
     ]
     line += f" ({', '.join(trouble)})" if trouble else ""
     if progress["state"] == "running":
@@ -65,31 +66,29 @@ class Console:
         return shlex.join(["studyrunner", name, str(folder.path)])
 
     def plan(self, plan: "Plan", folder: StudyFolder) -> None:
-        space, about = plan.space, plan.snapshots.description
-        if folder.exists and folder.manifest["fingerprint"] == about.fingerprint:
-            space = space.keeping(format_1.kept_epochs(folder))
+        space, description = plan.space, plan.snapshots.description
+        if folder.exists and folder.manifest.fingerprint == description.fingerprint:
+            space = space.keeping(kept_epochs(folder))
         search, points = space.study.search, space.planned()
-        epochs = " or ".join(map(str, sorted({point["epochs"] for point in space.largest()})))
+        epochs = " or ".join(map(str, sorted({point.epochs for point in space.largest()})))
         runs = f"{counted(points, 'point')} × {counted(search.seeds, 'seed')}"
         objectives = ", ".join(space.objectives)
         stand_in = " (a synthetic stand-in; `studyrunner inspect FILE` shows how to use yours)"
         lines = {
             "Study": f"{space.study.name}, in {folder.path}",
-            "Data": f"{about.origin}{stand_in * about.synthetic}",
-            "Fields": f"{', '.join(about.fields)} on {about.geometry}",
-            "Split": about.split_text(),
+            "Data": f"{description.origin}{stand_in if description.synthetic else ''}",
+            "Fields": f"{', '.join(description.fields)} on {description.geometry}",
+            "Split": description.split_text(),
             "Network": str(space.network),
             "Search": f"{', '.join(search.models)} by {search.sampler}, on {objectives}",
             "Runs": f"{runs} = {counted(points * search.seeds, 'run')}",
             "Training": f"{space.study.training.recipe} recipe, {epochs} epochs",
-            "Quick": "; ".join(
-                plan.shrunk or ["nothing needed shrinking"] * (plan.shrunk is not None)
-            ),
         }
+        if plan.shrunk is not None:
+            lines["Quick"] = "; ".join(plan.shrunk) or "nothing needed shrinking"
         for name, line in lines.items():
-            if line:
-                self.say(f"{name:<9}{line}")
-        for note in (*about.notes, *(f"Skipping points: {why}." for why in space.skipped)):
+            self.say(f"{name:<9}{line}")
+        for note in (*description.notes, *(f"Skipping points: {why}." for why in space.skipped)):
             self.say(f"{'Note':<9}{note}")
 
     def estimate(self, plan: "Plan", core_seconds: float, cores: int) -> None:

@@ -12,8 +12,7 @@ from studyrunner.search.journal import Journal
 from studyrunner.search.space import Space
 from studyrunner.search.standing import Standing, by_point, has_newer_runs
 from studyrunner.store.folder import StudyFolder
-from studyrunner.store.format_1 import kept_epochs
-from studyrunner.store.table import RunTable
+from studyrunner.store.runs import RunTable
 
 
 class _Quiet(WSGIRequestHandler):
@@ -25,20 +24,18 @@ class _Quiet(WSGIRequestHandler):
 
 def trials_of(folder: StudyFolder) -> optuna.storages.InMemoryStorage:
     """The folder's points as Optuna trials, as far as their runs have ended."""
-    space = Space(folder.study, folder.about, kept_epochs(folder))
+    space = Space.of(folder)
     journal = Journal(space, storage := optuna.storages.InMemoryStorage())
-    runs = RunTable(folder).rows.values()
-    rows, extended = by_point(runs), has_newer_runs(runs)
+    runs = RunTable(folder).results.values()
+    results, extended = by_point(runs), has_newer_runs(runs)
     for record in folder.points():
-        if own := rows.get(record["number"]):
-            aligned, standing = any(r["aligned"] for r in own), Standing.of(own, space.objectives)
-            owed = record["promoted"] is not False and len(own) < space.study.search.seeds
+        if own := results.get(record.number):
+            aligned, standing = any(run.aligned for run in own), Standing.of(own, space.objectives)
+            owed = record.promoted is not False and len(own) < space.study.search.seeds
             if owed and not aligned:
                 continue  # its further seeds are under way
             counts = not (aligned and extended)
-            journal.settle(
-                record["number"], record["point"], standing, aligned=aligned, counts=counts
-            )
+            journal.settle(record.number, record.point, standing, aligned=aligned, counts=counts)
     return storage
 
 

@@ -18,9 +18,10 @@ from studyrunner.core.errors import InputError, warn
 from studyrunner.data import series
 from studyrunner.data.description import VALIDATION, Description
 from studyrunner.data.snapshots import Snapshots
-from studyrunner.search.space import TRAINING_KEYS, Space
+from studyrunner.search.older_epochs import kept_epochs
+from studyrunner.search.space import Space
 from studyrunner.settings.document import dump
-from studyrunner.store import format_1
+from studyrunner.settings.study import TRAINING_KEYS
 from studyrunner.store.folder import (
     BASELINE_ERRORS,
     BASELINES,
@@ -29,6 +30,8 @@ from studyrunner.store.folder import (
     REFERENCE,
     StudyFolder,
 )
+from studyrunner.store.manifest import Launch, Manifest
+from studyrunner.store.results import Status
 
 _REFERENCE_FRAMES, _REFERENCE_VALUES = 36, 8_000_000
 _PACKAGES = ("studyrunner", "torch", "ray", "optuna", "numpy", "pandas")
@@ -47,20 +50,20 @@ def check_is_ours(folder: StudyFolder) -> None:
         raise InputError(f"{folder.path} exists and is no study folder. Give another --out.")
 
 
-def check_same_data(folder: StudyFolder, about: Description) -> None:
-    if folder.manifest["fingerprint"] != about.fingerprint:
+def check_same_data(folder: StudyFolder, description: Description) -> None:
+    if folder.manifest.fingerprint != description.fingerprint:
         problem = f"the numbers or their split differ from those in {folder.path}. {_ELSEWHERE}"
         raise InputError(problem, ("data",))
 
 
 def has_runs(folder: StudyFolder) -> bool:
     """Whether any training has left something that later runs would be compared with."""
-    rows = map(folder.read_result, folder.run_ids())
+    results = map(folder.read_result, folder.run_ids())
     saved = any(folder.path.glob("checkpoints/p*"))
-    return saved or any(row and row["status"] != "failed" for row in rows)
+    return saved or any(result and result.status != Status.FAILED for result in results)
 
 
-def check_extends(folder: StudyFolder, space: Space, about: Description) -> None:
+def check_extends(folder: StudyFolder, space: Space, description: Description) -> None:
     """Refuse a change that would make the folder's runs incomparable with new ones."""
     old, new = folder.study.plain(), space.study.plain()
 
@@ -69,27 +72,31 @@ def check_extends(folder: StudyFolder, space: Space, about: Description) -> None
         problem = f"this is now {now}, but {folder.path} was made with {was}. {_ELSEWHERE}"
         return InputError(problem, (section, name))
 
-    if folder.manifest["fingerprint"] != about.fingerprint:
+    if folder.manifest.fingerprint != description.fingerprint:
         for name in old["data"] | new["data"]:
             if old["data"].get(name) != new["data"].get(name):
                 raise refuse("data", name)
-    check_same_data(folder, about)
-    if folder.manifest["fields"] != about.fields:
+    check_same_data(folder, description)
+    if folder.manifest.fields != description.fields:
         raise InputError(
-            f"the fields were called {folder.manifest['fields']}. {_ELSEWHERE}", ("data", "fields")
+            f"the fields were called {folder.manifest.fields}. {_ELSEWHERE}", ("data", "fields")
         )
-    if folder.manifest["network"] != str(space.network) or old["network"] != new["network"]:
-        was = f"{old['network']} ({folder.manifest['network']})"
+    if folder.manifest.network != str(space.network) or old["network"] != new["network"]:
+        was = f"{old['network']} ({folder.manifest.network})"
         raise InputError(f"{folder.path} was made with {was}. {_ELSEWHERE}", ("network",))
     for name in old["training"] | new["training"]:
         if name not in TRAINING_KEYS and old["training"].get(name) != new["training"].get(name):
             raise refuse("training", name)
-    before = Space(folder.study, about, format_1.kept_epochs(folder))
+    before = Space(
+        folder.study, description, kept_epochs(folder), folder.manifest.own_batch_margins
+    )
     for name in TRAINING_KEYS:  # these may gain values, as any searched setting may
         if old["training"].get(name) != new["training"].get(name):
+            if not all(name in own for own in (*before.models.values(), *space.models.values())):
+                raise refuse("training", name)
             earlier = [value for own in before.models.values() for value in own[name].bounds]
             if name == "epochs":  # defaults differ from point to point
-                earlier += [point[name] for point in before.largest()[len(before.starts) :]]
+                earlier += [point.epochs for point in before.largest()[len(before.starts) :]]
             if not all(
                 any(value in own[name] for own in space.models.values()) for value in earlier
             ):
@@ -98,26 +105,26 @@ def check_extends(folder: StudyFolder, space: Space, about: Description) -> None
 
 def _reference(snapshots: Snapshots) -> dict[str, Any]:
     """Held-out snapshots for the report's pictures: a simulation, or part of a series."""
-    about = snapshots.description
-    simulation = about.simulations(VALIDATION)[0]
-    members = series.members(about, simulation)
-    members = members[about.role[members] == VALIDATION]
-    count = min(len(members), _REFERENCE_FRAMES, max(3, _REFERENCE_VALUES // about.mean.size))
+    description = snapshots.description
+    simulation = description.simulations(VALIDATION)[0]
+    members = series.members(description, simulation)
+    members = members[description.role[members] == VALIDATION]
+    count = min(len(members), _REFERENCE_FRAMES, max(3, _REFERENCE_VALUES // description.mean.size))
     whole = np.linspace(0, len(members) - 1, count).round().astype(int)
-    chosen = members[whole] if about.simulation.any() else members[:count]
+    chosen = members[whole] if description.simulation.any() else members[:count]
     return {"indices": chosen, "values": snapshots.samples.values[chosen]}
 
 
-def _provenance() -> dict[str, Any]:
-    return {
-        "time": time.strftime("%Y-%m-%d %H:%M:%S %z"),
-        "host": socket.gethostname(),
-        "platform": platform.platform(),
-        "python": platform.python_version(),
-        "cpus": machine.cpus(),
-        "memory": machine.memory(),
-        "packages": {name: version(name) for name in _PACKAGES},
-    }
+def _this_launch() -> Launch:
+    return Launch(
+        time=time.strftime("%Y-%m-%d %H:%M:%S %z"),
+        host=socket.gethostname(),
+        platform=platform.platform(),
+        python=platform.python_version(),
+        cpus=machine.cpus(),
+        memory=machine.memory(),
+        packages={name: version(name) for name in _PACKAGES},
+    )
 
 
 def _importable(code_folder: Path) -> str:
@@ -134,14 +141,14 @@ def establish(
     shrunk: list[str] | None,
 ) -> StudyFolder:
     """Write the study into the folder, whose lock is held."""
-    about, known = snapshots.description, folder.exists
+    description, known = snapshots.description, folder.exists
     if folder.has_damaged_manifest:
         warn(f"{folder.path / MANIFEST} is damaged, and is rebuilt without its earlier launches.")
         folder.manifest, known = repair.rebuilt_manifest(folder), True
     resumed = known and has_runs(folder)
     if resumed:
-        check_extends(folder, space, about)
-    elif known and folder.manifest["study"] != space.study.plain():
+        check_extends(folder, space, description)
+    elif known and folder.manifest.study != space.study.plain():
         for name in ("points", "runs"):  # nothing has been trained, so anything may change
             shutil.rmtree(folder.path / name, ignore_errors=True)
         for name in ("runs.parquet", BASELINES, BASELINE_ERRORS):
@@ -150,25 +157,26 @@ def establish(
         partial.unlink()
     if known:
         repair.repair(folder)
-    kept_epochs = format_1.kept_epochs(folder) if known and folder.points() else {}
-    space = space.keeping(kept_epochs)
-    manifest: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
-        "first_format": folder.first_format if resumed else FORMAT_VERSION,
-        "kept_epochs": kept_epochs,
-        "study": space.study.plain(),
-        "objectives": space.objectives,
-        "planned_points": space.planned([record["point"] for record in folder.points()]),
-        "network": str(space.network),
-        "fields": about.fields,
-        "fingerprint": about.fingerprint,
-        "cache": snapshots.folder.name,
-        "code_folder": _importable(code_folder),
-        "quick": shrunk,
-        "launches": [*(folder.manifest["launches"] if resumed else ()), _provenance()],
-    }
-    files.write_json(folder.path / MANIFEST, manifest)
-    files.write(folder.path / "study.yaml", dump(manifest["study"]))
-    about.save(folder.data)
+    older_epochs = kept_epochs(folder) if known and folder.points() else {}
+    space = space.keeping(older_epochs)
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        first_format=folder.manifest.first_format if resumed else FORMAT_VERSION,
+        study=space.study.plain(),
+        objectives=space.objectives,
+        planned_points=space.planned([record.point for record in folder.points()]),
+        network=str(space.network),
+        fields=description.fields,
+        fingerprint=description.fingerprint,
+        cache=snapshots.folder.name,
+        code_folder=_importable(code_folder),
+        quick=shrunk,
+        kept_epochs=older_epochs,
+        own_batch_margins=space.own_batch_margins,
+        launches=[*(folder.manifest.launches if resumed else ()), _this_launch()],
+    )
+    files.write_json(folder.path / MANIFEST, manifest.plain())
+    files.write(folder.path / "study.yaml", dump(manifest.study))
+    description.save(folder.data)
     files.write(folder.path / REFERENCE, files.pack(_reference(snapshots)))
     return StudyFolder.open(folder.path)

@@ -19,12 +19,12 @@ from studyrunner.commands.loading import run_model, trained_run
 from studyrunner.commands.previews import Explorer
 from studyrunner.core import files
 from studyrunner.core.errors import InputError, require
-from studyrunner.data import series
 from studyrunner.data.description import ROLES, UNUSED
 from studyrunner.data.geometry import Geometry
 from studyrunner.models.trained import Model
 from studyrunner.store import format_1
 from studyrunner.store.folder import FORMAT_VERSION, LATENTS, WEIGHTS
+from studyrunner.store.results import RunResult
 
 _MODES = 10
 
@@ -36,9 +36,9 @@ class _InDataUnits(nn.Module):
 
     def __init__(self, model: Model, *, encodes: bool) -> None:
         super().__init__()
-        self.network, self._encodes, self._series = model.network, encodes, model.spec.takes_series
+        self.network, self._encodes, self._sampling = model.network, encodes, model.sampling
         for name, values in (
-            ("mean", model.about.mean),
+            ("mean", model.description.mean),
             ("scale", model.scale),
             ("gain", model.gain),
         ):
@@ -48,11 +48,9 @@ class _InDataUnits(nn.Module):
         if self._encodes:
             x = ((values.double() - self.mean) * self.gain).float()
             x = torch.where(x.isnan(), 0.0, x)
-            return self.network.encode(x.transpose(1, 2) if self._series else x)
+            return self.network.encode(self._sampling.swapped(x))
         x = self.network.decode(values)
-        return (
-            (x.transpose(1, 2) if self._series else x).double() * self.scale + self.mean
-        ).float()
+        return ((self._sampling.swapped(x)).double() * self.scale + self.mean).float()
 
 
 def _write_onnx(model: Model, to: Path) -> None:
@@ -76,15 +74,14 @@ def _write_onnx(model: Model, to: Path) -> None:
 
 
 def _latent_table(model: Model) -> pd.DataFrame:
-    about = model.about
-    if model.spec.takes_series:
-        roles = series.series_roles(about)
-        columns: dict[str, Any] = {"simulation": np.arange(len(roles))}
-    else:
-        roles, columns = about.role, {"simulation": about.simulation, "time": about.time}
+    description = model.description
+    roles, columns = (
+        model.sampling.roles(description),
+        dict[str, Any](model.sampling.identities(description)),
+    )
     columns["split"] = np.array(ROLES)[roles]
     columns |= {f"z{index + 1}": values for index, values in enumerate(model.latents.T)}
-    for name, values in zip(about.parameter_names, about.parameters.T, strict=True):
+    for name, values in zip(description.parameter_names, description.parameters.T, strict=True):
         columns[f"parameter_{name}" if name in columns else name] = values[columns["simulation"]]
     return pd.DataFrame({name: values[roles != UNUSED] for name, values in columns.items()})
 
@@ -107,17 +104,17 @@ def _mesh(geometry: Geometry) -> tuple[Any, str, Any]:
 
 def _write_modes(run: Explorer, to: Path) -> None:
     """modes.pvd, whose time is the share of each latent's range; an array per latent and field."""
-    about = run.about
-    mesh, suffix, order = _mesh(about.geometry)
+    description = run.description
+    mesh, suffix, order = _mesh(description.geometry)
     latents = np.argsort(-np.nan_to_num(run.details["removal_cost"]), kind="stable")[:_MODES]
     sweeps = {latent: run.sweep(latent, "reference") for latent in latents}
     (to / "modes").mkdir()
     entries = []
     for step, share in enumerate(np.linspace(0, 1, preview.STEPS)):
-        for field, name in enumerate(about.fields):
-            mesh.point_data[f"mean {name}"] = about.mean[field].ravel()[order]
+        for field, name in enumerate(description.fields):
+            mesh.point_data[f"mean {name}"] = description.mean[field].ravel()[order]
             for latent, sweep in sweeps.items():
-                values = about.mean[field] + about.scale[field] * sweep[step, field]
+                values = description.mean[field] + description.scale[field] * sweep[step, field]
                 mesh.point_data[f"z{latent + 1} {name}"] = values.ravel()[order]
         mesh.save(to / "modes" / f"step_{step}.{suffix}")
         entries.append(f'<DataSet timestep="{share}" file="modes/step_{step}.{suffix}"/>')
@@ -140,17 +137,17 @@ def export(
         require(module, "export")
     model = run_model(folder, run_id, tuned=False, trust=trust)
     explorer = Explorer(folder, run_id, model)
-    row = files.read_json(folder.result(run_id))
-    if row.get("format_version") is None:
-        row |= format_1.missing_columns(folder, row)
+    row = format_1.completed(
+        folder, RunResult.from_row(files.read_json(folder.result(run_id)))
+    ).row()
     to.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=to.parent, prefix=".export") as scratch:
         draft = Path(scratch) / "model"
-        folder.about.save(draft)
+        folder.description.save(draft)
         for name in (WEIGHTS, LATENTS):
             shutil.copyfile(folder.run(run_id) / name, draft / name)
-        about = {"format_version": FORMAT_VERSION, "study": folder.manifest["study"]["name"]}
-        files.write_json(draft / "model.json", about | {"run": row})
+        header = {"format_version": FORMAT_VERSION, "study": folder.manifest.study["name"]}
+        files.write_json(draft / "model.json", header | {"run": row})
         _latent_table(model).to_parquet(draft / "latents.parquet")
         _write_modes(explorer, draft)
         _write_onnx(model, draft)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from studyrunner.core.errors import InputError
+from studyrunner.core.families import FAMILIES
 from studyrunner.data import formats
 from studyrunner.data.formats.arrays import Array, readable
 from studyrunner.data.guessing import guess, pattern_of
-from studyrunner.search.weights import DEFAULT_WEIGHTS
 from studyrunner.settings.data import UNSETTLED
 
 _LISTED = 40
@@ -63,7 +63,8 @@ def _listing(path: str, count: int, arrays: Mapping[str, Array]) -> str:
         lines.append(
             f"  {name:<20} {array.values.dtype!s:<9} {array.shape}{dims} {array.units}".rstrip()
         )
-    lines += [f"  and {len(arrays) - _LISTED:,} more"] * (len(arrays) > _LISTED)
+    if len(arrays) > _LISTED:
+        lines.append(f"  and {len(arrays) - _LISTED:,} more")
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
 
 
@@ -102,14 +103,14 @@ def inspect(paths: list[str], decimal: str | None = None) -> tuple[str, str]:
         )
     if UNSETTLED in found.settings["axes"]:
         listing += "\nThe file does not settle which axis is which. Replace each ? under 'axes'."
+    ranges = {model: family.weights for model, family in FAMILIES.items() if family.weights}
     models = "".join(
         f"    {model}: {{weight: {{low: {low:g}, high: {high:g}, log: true}}}}\n"
-        for model, (low, high) in DEFAULT_WEIGHTS.items()
+        for model, (low, high) in ranges.items()
         if low < high
     )
-    models += "    # lsh_vae: {}  # whole histories, searched on their prediction error\n" * (
-        "parameters" in found.settings
-    )
+    if "parameters" in found.settings:
+        models += "    # lsh_vae: {}  # whole histories, searched on their prediction error\n"
     return listing, text + (
         "  validation: 0.1  # of the simulations if there are several, "
         "else the last tenth in time\n"

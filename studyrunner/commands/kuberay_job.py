@@ -5,23 +5,11 @@ So where another cluster would not help, the job stops itself.
 """
 
 import argparse
-import json
-import os
 import sys
-import time
 
 from studyrunner.commands.launching import launch
 from studyrunner.core.errors import InputError, StudyError
-
-_STOP_WAIT = 60  # seconds
-
-
-def _stop_own_job() -> None:
-    from ray.job_submission import JobSubmissionClient
-
-    job = json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])["metadata"]["job_submission_id"]
-    JobSubmissionClient().stop_job(job)
-    time.sleep(_STOP_WAIT)
+from studyrunner.execution.remote import stop_own_job
 
 
 def main() -> int:
@@ -38,7 +26,7 @@ def main() -> int:
     except StudyError as error:
         sys.exit(f"error: {error}")
     if code:
-        _stop_own_job()
+        stop_own_job()
     return code
 
 

@@ -18,9 +18,11 @@ from studyrunner.core.errors import InputError
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.execution import capacity, kuberay, remote, slurm
 from studyrunner.execution.supervisor import caught_signals, supervise
+from studyrunner.search.space import Space
 from studyrunner.settings.cluster import Cluster
 from studyrunner.settings.study import Study
 from studyrunner.store.folder import StudyFolder
+from studyrunner.store.results import Status
 
 _REPORT_EVERY = 600  # seconds
 
@@ -148,7 +150,7 @@ def _prepare_report(folder: StudyFolder, snapshots: Snapshots) -> None:
     """What can be done while Ray starts and runs are at work, rather than after the last."""
     from studyrunner.baselines.scores import write_baselines
 
-    write_baselines(folder, snapshots)
+    write_baselines(folder, snapshots, Space.of(folder).largest())
     importlib.import_module("studyrunner.commands.reporting")
     if not folder.report.exists():
         importlib.import_module("studyrunner.commands.previews")
@@ -188,4 +190,4 @@ def carry_out(
 
     results = conclude(folder, snapshots)
     console.summary(results, state)
-    return Launched(folder.path, state, int((results.runs.status == "failed").sum()))
+    return Launched(folder.path, state, int((results.runs.status == Status.FAILED).sum()))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from studyrunner.core.errors import DamagedFileError, InputError
 from studyrunner.data.description import Description
 from studyrunner.store.folder import WEIGHTS, StudyFolder, of_run
+from studyrunner.store.results import UNSCORED
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 def load_runs(study: str | Path) -> "pd.DataFrame":
     """One row per run that has ended."""
-    from studyrunner.store.table import RunTable
+    from studyrunner.store.runs import RunTable
 
     return RunTable(StudyFolder.open(study)).frame()
 
@@ -25,7 +26,7 @@ def trained_run(study: str | Path, run_id: str | None) -> tuple[StudyFolder, str
 
     results = Results(study)
     run = results.run(run_id)
-    if run.status in ("failed", "diverged"):
+    if run.status in UNSCORED:
         raise InputError(f"run {run.run_id} {run.status}, so it has no model: {run.reason}.")
     return results.folder, str(run.run_id)
 
@@ -35,9 +36,9 @@ def run_model(
 ) -> "Model":
     from studyrunner.models.trained import Model
 
-    about = folder.about
+    description = folder.description
     try:
-        return Model(folder.run(run_id), about, tuned=tuned, trust=trust)
+        return Model(folder.run(run_id), description, tuned=tuned, trust=trust)
     except DamagedFileError as error:
         raise of_run(error) from None
 

@@ -12,7 +12,7 @@ from typing import Any
 from studyrunner.commands import quick
 from studyrunner.core import own_code
 from studyrunner.core.errors import InputError, Key
-from studyrunner.core.model_spec import is_custom
+from studyrunner.core.families import is_custom
 from studyrunner.core.recipes import RunSpec
 from studyrunner.data.cache import prepare
 from studyrunner.data.description import TRAINING
@@ -21,7 +21,8 @@ from studyrunner.data.guessing import guess
 from studyrunner.data.parts import IN_MEMORY
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.execution import capacity
-from studyrunner.search.batch_limits import check_stated_batch
+from studyrunner.models.penalties import Penalty
+from studyrunner.search.batch_limits import batch_margins, check_stated_batch
 from studyrunner.search.space import Space
 from studyrunner.settings.cluster import Cluster
 from studyrunner.settings.document import Document, find
@@ -62,7 +63,7 @@ def read_study(
 
 def default_folder(study: Study, *, shrunk: bool) -> Path:
     name = re.sub(r"[^\w.+-]+", "_", str(study.name)).strip("._") or "study"
-    return Path("studies") / (name + "-quick" * shrunk)
+    return Path("studies") / (f"{name}-quick" if shrunk else name)
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,10 @@ def _check_own_code(study: Study, folder: Path) -> None:
                 named_by = own_code.enclosing_study(folder)
                 places = own_code.admit(name, [folder, Path.cwd()], named_by=named_by)
                 sys.path += [place for place in places if place not in sys.path]
-                pkgutil.resolve_name(name)
+                found = pkgutil.resolve_name(name)
+                is_penalty = isinstance(found, type) and issubclass(found, Penalty)
+                if key != ("network",) and not is_penalty:
+                    raise InputError(f"{name} is no subclass of studyrunner.Penalty. Make it one.")
             except (ImportError, AttributeError) as error:
                 problem = f"cannot import {name} ({error}). Put its module beside the study file."
                 raise InputError(problem, key) from error
@@ -109,8 +113,10 @@ def make_plan(study: Study, document: Document, data: Any, *, shrink: bool) -> P
     except InputError as error:
         raise InputError(str(error), error.key or ("data", "path")) from None
     snapshots, shrunk = prepare(study.data, arrays), None
+    margins = batch_margins(filter(is_custom, study.search.models))
+    space = Space(study, snapshots.description, own_batch_margins=margins)
     if shrink:
-        study, shrunk = quick.with_less_work(study, snapshots.description)
-    space = Space(study, snapshots.description)
+        study, shrunk = quick.with_less_work(space, snapshots.description)
+        space = Space(study, snapshots.description, own_batch_margins=margins)
     space.planned()  # refuses a grid that cannot be listed
     return Plan(space, snapshots, shrunk)

@@ -38,8 +38,8 @@ def predict_to_file(
     if to.exists():
         raise InputError(f"{to} exists. Give a new file.")
     model = load_model(study, run_id, trust=trust)
-    about, history = model.about, model.predict(at, extrapolate=extrapolate)
-    geometry = about.geometry
+    description, history = model.description, model.predict(at, extrapolate=extrapolate)
+    geometry = description.geometry
     places = {
         "time": model.times(at),
         **geometry.lines,
@@ -50,9 +50,9 @@ def predict_to_file(
     partial = to.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
         with h5py.File(partial, "w") as file:
-            for index, name in enumerate(about.fields):
+            for index, name in enumerate(description.fields):
                 field = file.create_dataset(name, data=history[:, index])
-                field.attrs["units"] = about.units[index]
+                field.attrs["units"] = description.units[index]
                 for dimension, axis in zip(field.dims, ("time", *geometry.axes), strict=True):
                     dimension.label = axis
             file.update(

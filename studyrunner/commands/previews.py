@@ -9,8 +9,6 @@ from studyrunner.analysis import preview
 from studyrunner.core import files
 from studyrunner.core.errors import DamagedFileError
 from studyrunner.data import series
-from studyrunner.data.description import TRAINING, VALIDATION
-from studyrunner.models.prediction import predicted_latents
 from studyrunner.models.trained import Model, decode_steps
 from studyrunner.store.folder import DETAILS, LATENTS, REFERENCE, RELAUNCH, StudyFolder
 
@@ -22,7 +20,7 @@ class Explorer:
     """A run's decoder, aimed at the study's reference snapshots. Values are standardised."""
 
     def __init__(self, folder: StudyFolder, run_id: str, model: Model) -> None:
-        self.about = about = folder.about
+        self.description = description = folder.description
         self.model = model
         self.details = folder.arrays(run_id, DETAILS)
         try:
@@ -30,13 +28,13 @@ class Explorer:
         except DamagedFileError as error:
             raise error.remedied(RELAUNCH) from None
         self.indices, self.truth = reference["indices"], reference["values"]
-        self.simulation = int(about.simulation[self.indices[0]])
-        self._members = series.members(about, self.simulation)
-        self._whole = self.model.spec.takes_series
+        self.simulation = int(description.simulation[self.indices[0]])
+        self._members = series.members(description, self.simulation)
+        sampling = model.sampling
         self.latents = folder.arrays(run_id, LATENTS)["z"]
-        self.z = self.latents[[self.simulation] if self._whole else self.indices]
-        roles = series.series_roles(about) if self._whole else about.role
-        self._range = self.latents[roles == (TRAINING if self._whole else VALIDATION)]
+        self.z = self.latents[sampling.samples_holding(description, self.indices)]
+        self._range = self.latents[sampling.roles(description) == sampling.judged_role]
+        self._spans_time = sampling.spans_time  # then one row of latents gives every snapshot
         self._frame = len(self.indices) // 3
 
     def history(self, z: Array) -> Array:
@@ -48,17 +46,19 @@ class Explorer:
 
     def decode(self, z: Array) -> Array:
         return (
-            self.history(z) if self._whole else decode_steps(self.model.network, self.model.spec, z)
+            self.history(z)
+            if self._spans_time
+            else decode_steps(self.model.network, self.model.spec, z)
         )
 
     def errors(self, estimate: Array) -> Array:
         """`nmse` of each reference snapshot."""
-        varies = self.about.scale > 0
-        squares = ((estimate - self.truth) ** 2 * self.about.weight)[:, varies]
-        weight = (~np.isnan(self.truth) * self.about.weight)[:, varies]
+        varies = self.description.scale > 0
+        squares = ((estimate - self.truth) ** 2 * self.description.cell_sizes)[:, varies]
+        sizes = (~np.isnan(self.truth) * self.description.cell_sizes)[:, varies]
         space = tuple(range(2, squares.ndim))
         return np.asarray(
-            (np.nansum(squares, space) / np.maximum(weight.sum(space), 1e-30)).mean(axis=1)
+            (np.nansum(squares, space) / np.maximum(sizes.sum(space), 1e-30)).mean(axis=1)
         )
 
     def with_only(self, kept: list[int]) -> Array:
@@ -89,26 +89,26 @@ class Explorer:
     def sweep(self, latent: int, base: str) -> Array:
         """(step, field, *space): one latent over its range, the others held."""
         held = {
-            "reference": self.z[0 if self._whole else self._frame],
+            "reference": self.z[0 if self._spans_time else self._frame],
             "mean": self.details["training_mean"],
         }
         z = np.tile(held.get(base, 0 * self.z[0]), (preview.STEPS, 1)).astype(np.float32)
         z[:, latent] = self.levels(latent)
         return (
             np.array([self.history(row[None])[self._frame] for row in z])
-            if self._whole
+            if self._spans_time
             else self.decode(z)
         )
 
 
 def write_preview(folder: StudyFolder, run_id: str, model: Model) -> None:
-    run, about = Explorer(folder, run_id, model), folder.about
-    planes, fields = preview.shown_planes(about), preview.shown_fields(about)
+    run, description = Explorer(folder, run_id, model), folder.description
+    planes, fields = preview.shown_planes(description), preview.shown_fields(description)
     frames = np.unique(np.linspace(0, len(run.indices) - 1, preview.FRAMES).round().astype(int))
     rankings = run.rankings()
     swept = list(dict.fromkeys(latent for rank in rankings.values() for latent in rank))
     stored: dict[str, Array] = {f"rank_{name}": np.array(rank) for name, rank in rankings.items()}
-    stored |= {"times": about.time[run.indices], "frames": frames, "swept": np.array(swept)}
+    stored |= {"times": description.time[run.indices], "frames": frames, "swept": np.array(swept)}
     stored["levels"] = np.array([run.levels(latent) for latent in swept])
     pictures: dict[str, list[Array]] = {}
 
@@ -120,10 +120,12 @@ def write_preview(folder: StudyFolder, run_id: str, model: Model) -> None:
             )
 
     estimates = {"reconstruction": run.decode(run.z)}
-    if about.parameter_names:
-        place = about.parameters[run.simulation]
+    if description.parameter_names:
+        place = description.parameters[run.simulation]
         estimates["prediction"] = run.history(
-            predicted_latents(run.model.spec, about, run.latents, place)
+            run.model.sampling.predicted_latents(
+                description, run.latents, run.model.spec.groups, place
+            )
         )
         liveliness = np.nan_to_num(run.truth.std(axis=0)).ravel()
         lively = np.flatnonzero(liveliness >= 0.7 * liveliness.max())

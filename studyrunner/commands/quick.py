@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.core.model_spec import SERIES_MODEL
-from studyrunner.data.description import TRAINING, Description
+from studyrunner.core.families import family_of
+from studyrunner.data.description import TRAINING, UNUSED, Description
 from studyrunner.data.formats.arrays import Array
 from studyrunner.data.origin import source_of
-from studyrunner.search.dimension import Point
-from studyrunner.search.space import TRAINING_KEYS, Space, network_for
-from studyrunner.settings.study import Study
+from studyrunner.search.space import Space, network_for
+from studyrunner.settings.study import TRAINING_KEYS, Study
+from studyrunner.store.points import Point
 
 POINTS, SNAPSHOTS = 10, 1152
 _WORK = 1.4e12  # multiplications of one forward pass, summed over the study: about 2 CPU minutes
 _OVERHEAD = 2e6  # what handling one snapshot costs besides, in the same unit
-_MOST_EPOCHS, _AIMED_EPOCHS = 60, 8
-_SERIES_EPOCHS = 40
+_AIMED_EPOCHS = 8
 
 
 def _changed(study: Study, **sections: dict[str, Any]) -> Study:
@@ -43,8 +42,8 @@ def with_less_data(study: Study, arrays: Mapping[str, Array] | None) -> Study:
 
 def _spread(points: list[Point], count: int) -> list[Point]:
     """Evenly through each model's points; what a model cannot use goes to the others."""
-    models = dict.fromkeys(point["model"] for point in points)
-    groups = sorted(([p for p in points if p["model"] == model] for model in models), key=len)
+    models = dict.fromkeys(point.model for point in points)
+    groups = sorted(([p for p in points if p.model == model] for model in models), key=len)
     chosen: list[Point] = []
     for done, own in enumerate(groups):
         share = min(len(own), max(1, (count - len(chosen)) // (len(groups) - done)))
@@ -52,9 +51,9 @@ def _spread(points: list[Point], count: int) -> list[Point]:
     return chosen
 
 
-def with_less_work(study: Study, about: Description) -> tuple[Study, list[str]]:
+def with_less_work(space: Space, description: Description) -> tuple[Study, list[str]]:
     """The smaller study, and what was shrunk."""
-    space = Space(study, about)
+    study = space.study
     planned, search = space.planned(), dict[str, Any](seeds=1)
     count = min(planned, POINTS)
     fixed = space.starts + (space.listed() or [] if study.search.sampler == "grid" else [])
@@ -67,10 +66,10 @@ def with_less_work(study: Study, about: Description) -> tuple[Study, list[str]]:
         starts = space.starts
 
     largest = space.largest()
-    epochs: int = min(point["epochs"] for point in largest)
-    cost = space.network.multiplications(max(point["latent_dim"] for point in largest)) + _OVERHEAD
-    affordable = _WORK / (cost * len(about.indices(TRAINING)) * count)
-    most = _SERIES_EPOCHS if SERIES_MODEL in study.search.models else _MOST_EPOCHS
+    epochs: int = min(point.epochs for point in largest)
+    cost = space.network.multiplications(max(point.latent_dim for point in largest)) + _OVERHEAD
+    affordable = _WORK / (cost * len(description.indices(TRAINING)) * count)
+    most = min(family_of(model).quick_epochs for model in study.search.models)
     fewer = int(max(1, min(epochs, most, affordable)))
 
     def rescaled(epoch: int) -> int:
@@ -92,15 +91,16 @@ def with_less_work(study: Study, about: Description) -> tuple[Study, list[str]]:
         training["learning_rate"] = None
     dropped = TRAINING_KEYS if slow else ("epochs",)
     search["start"] = [
-        shortened({k: v for k, v in p.items() if k not in dropped}) for p in starts
+        shortened({k: v for k, v in p.plain().items() if k not in dropped}) for p in starts
     ] or None
     search["model"] = {name: shortened(own.plain()) for name, own in study.search.model.items()}
-    known = bool(study.training.epochs or about.role.all())  # the default follows the data
+    used = description.role != UNUSED
+    known = bool(study.training.epochs or used.all())  # the default follows the data
     changes = {
         f"{count} points instead of {planned}": count < planned,
         f"1 seed instead of {study.search.seeds}": study.search.seeds > 1,
-        f"{fewer} epochs" + f" instead of {epochs}" * known: fewer < epochs,
-        f"{(about.role > 0).sum():,} of {len(about.role):,} snapshots": not about.role.all(),
+        f"{fewer} epochs instead of {epochs}" if known else f"{fewer} epochs": fewer < epochs,
+        f"{used.sum():,} of {len(used):,} snapshots": not used.all(),
         "the fast recipe instead of the paper's": slow,
     }
     return _changed(study, search=search, training=training), [

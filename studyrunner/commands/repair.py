@@ -5,7 +5,6 @@ What every launch writes anew anyway (the tables, the journal, data/) needs no r
 
 import shutil
 from pathlib import Path
-from typing import Any
 
 from studyrunner.core import files
 from studyrunner.core.errors import DamagedFileError, InputError, warn
@@ -24,6 +23,7 @@ from studyrunner.store.folder import (
     WEIGHTS,
     StudyFolder,
 )
+from studyrunner.store.manifest import Manifest
 
 _READERS = {"result.json": files.read_json, WEIGHTS: weights.read_header}
 
@@ -66,22 +66,24 @@ def _save_rebuilt_points(folder: StudyFolder) -> None:
                     checkpoint.unlink()
 
 
-def rebuilt_manifest(folder: StudyFolder) -> dict[str, Any]:
+def rebuilt_manifest(folder: StudyFolder) -> Manifest:
     """What a launch needs of a damaged study.json, from the folder's other files."""
     try:
         study = Study.from_document(Document.read(folder.path / "study.yaml"))
-        about = Description.load(folder.data)
+        description = Description.load(folder.data)
     except (InputError, OSError) as error:
         remedy = f"It cannot be rebuilt ({error}). Restore it, or give another --out."
         raise DamagedFileError(folder.path / MANIFEST, remedy) from error
-    rows = filter(None, map(folder.read_result, folder.run_ids()))
-    oldest = min((row.get("format_version", 1) for row in rows), default=FORMAT_VERSION)
-    return {
-        "format_version": oldest,
-        "kept_epochs": {},
-        "study": study.plain(),
-        "network": str(Space(study, about).network),
-        "fields": about.fields,
-        "fingerprint": about.fingerprint,
-        "launches": [],
-    }
+    results = filter(None, map(folder.read_result, folder.run_ids()))
+    oldest = min((result.format_version or 1 for result in results), default=FORMAT_VERSION)
+    space = Space(study, description)
+    return Manifest(
+        format_version=oldest,
+        first_format=oldest,
+        study=study.plain(),
+        objectives=space.objectives,
+        planned_points=len(folder.point_files()),
+        network=str(space.network),
+        fields=description.fields,
+        fingerprint=description.fingerprint,
+    )

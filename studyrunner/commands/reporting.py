@@ -11,9 +11,10 @@ from studyrunner.core import files
 from studyrunner.core.errors import DamagedFileError, InputError, warn
 from studyrunner.data.description import TEST
 from studyrunner.data.snapshots import Snapshots
+from studyrunner.search.space import Space
 from studyrunner.store import weights
 from studyrunner.store.folder import TEST_ERRORS, TEST_SCORES, WEIGHTS, StudyFolder, of_run
-from studyrunner.store.table import RunTable
+from studyrunner.store.runs import RunTable
 
 if TYPE_CHECKING:
     from studyrunner.models.trained import Model
@@ -86,7 +87,7 @@ def report(*studies: str | Path, to: str | Path | None = None) -> Path:
 
 def _score_test(results: Results, snapshots: Snapshots) -> None:
     folder, run_id = results.folder, results.recommended
-    if not (run_id and len(results.about.indices(TEST))):
+    if not (run_id and len(results.description.indices(TEST))):
         return
     if results.test_scores and results.test_errors:
         return
@@ -103,7 +104,7 @@ def _score_test(results: Results, snapshots: Snapshots) -> None:
 
 def conclude(folder: StudyFolder, snapshots: Snapshots) -> Results:
     """The last steps of a launch, once no run is at work."""
-    write_baselines(folder, snapshots)
+    write_baselines(folder, snapshots, Space.of(folder).largest())
     RunTable(folder).write()  # with the POD errors, which may have come after the last run
     results = Results(folder.path)
     _score_test(results, snapshots)

@@ -19,8 +19,8 @@ from studyrunner.store.folder import StudyFolder
 
 def main(path: str, settings: str) -> int:
     folder, cluster = StudyFolder.open(path), Cluster.model_validate(json.loads(settings))
-    sys.path.append(folder.manifest["code_folder"])
-    cached = cache_folder() / folder.manifest["cache"]
+    sys.path.append(folder.manifest.code_folder)
+    cached = cache_folder() / folder.manifest.cache
     snapshots = Snapshots.open(cached) if Snapshots.exist(cached) else prepare(folder.study.data)
     check_same_data(folder, snapshots.description)
     console = Console()

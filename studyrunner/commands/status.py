@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 from studyrunner.analysis.results import Results
-from studyrunner.analysis.words import counted
 from studyrunner.commands.console import Console, progress_line
+from studyrunner.core.wording import counted
 from studyrunner.execution import slurm
 
 _SILENCE = 120  # seconds after which a driver on another node, whose lock may not show, is gone
@@ -40,7 +40,7 @@ def show_status(path: str | Path) -> None:
         counts = ", ".join(
             f"{n:,} {status}" for status, n in results.runs.status.value_counts().items()
         )
-        planned = results.folder.manifest["planned_points"]
+        planned = results.folder.manifest.planned_points
         console.say(
             f"{counted(len(results.runs), 'run')} of {results.points_tried:,} points, out of "
             f"{planned:,}: {counts or 'none yet'}"

@@ -39,8 +39,8 @@ class Architecture:
         return sum(map(prod, self.sizes)) + sum(self.dense)
 
     def __str__(self) -> str:
-        parts = [f"convolutions {list(self.channels)}"] * bool(self.channels)
-        parts += [f"dense {list(self.dense)}"] * bool(self.dense)
+        layers = {"convolutions": self.channels, "dense": self.dense}
+        parts = [f"{kind} {list(sizes)}" for kind, sizes in layers.items() if sizes]
         return ", ".join([*parts, self.activation]) if parts else "linear"
 
 

@@ -83,20 +83,9 @@ RECIPES = {
 }
 
 
-def recipe_name(recipe: str, network: object, *, series: bool) -> str:
-    if series:
-        return f"{recipe}_series"
-    return "paper_periodic" if (recipe, network) == ("paper", "periodic_flow") else recipe
-
-
 def batch_count(samples: int, batch_size: int) -> int:
     """Near-equal batches, none smaller than asked: a short last one would ruin the penalties."""
     return max(1, samples // batch_size)
-
-
-def annealed(progress: float) -> float:
-    """LSH-VAE's KL weight relative to its target: 1e-4 for 30% of training, then rising to 1."""
-    return 1e-4 + (1 - 1e-4) * min(max((progress - 0.3) / 0.5, 0), 1)
 
 
 @dataclass(frozen=True)
@@ -117,7 +106,4 @@ class RunSpec:
         return int(max(self.model.options.get("warmup_epochs", 0), self.prune_from_epoch or 0))
 
     def weight_at(self, epoch: float) -> float:
-        if self.model.takes_series:
-            return self.weight * annealed(epoch / self.epochs)
-        warmup = self.model.options.get("warmup_epochs", 0)
-        return self.weight * (min(epoch / warmup, 1) if warmup else 1)
+        return self.weight * self.model.family.weight_share(self.model.options, epoch, self.epochs)

@@ -87,8 +87,8 @@ def _build(data: Data, arrays: Mapping[str, Array] | None, folder: Path) -> Desc
     _split(data, role, simulation, parameters)
 
     training = np.flatnonzero(role == TRAINING)
-    scaling = Scaling(folder / VALUES, spool, training, source.cell_weights)
-    for name, covered in zip(source.fields, scaling.total_weight, strict=True):
+    scaling = Scaling(folder / VALUES, spool, training, source.cell_sizes)
+    for name, covered in zip(source.fields, scaling.total_size, strict=True):
         if not covered:
             raise InputError(
                 f"'{name}' has no value in the training data. Leave it out.", ("data", "fields")
@@ -97,21 +97,26 @@ def _build(data: Data, arrays: Mapping[str, Array] | None, folder: Path) -> Desc
     if not scale.any():
         raise InputError("no field varies over the training snapshots.", ("data", "fields"))
     checks.refuse_spikes(scaling.point_squares, source)
-    gaps, stirred = scaling.apply(scale, np.flatnonzero(role != UNUSED))
-    for field in stirred:
+    gaps, varying_after_all = scaling.apply(scale, np.flatnonzero(role != UNUSED))
+    for field in varying_after_all:
         raise InputError(
             f"'{source.fields[field]}' is constant in the training data but not in the held-out "
             "data, so no model can learn it. Leave it out, or change the split.",
             ("data", "fields"),
         )
     varies = (scale > 0).reshape(-1, *(1 for _ in source.geometry.shape))
-    weight = (source.cell_weights * ~scaling.masked * varies).astype(np.float32)
-    checks.refuse_unusable_held_out(scaling.values, role, simulation, weight, source)
+    cell_sizes = (source.cell_sizes * ~scaling.masked * varies).astype(np.float32)
+    checks.refuse_unusable_held_out(scaling.values, role, simulation, cell_sizes, source)
 
     # Generated numbers may differ in their last digit between machines; their recipe does not.
     recipe = repr((builtin.VERSION, data.builtin, data.seed or 0)).encode()
     digest = hashlib.sha256(recipe) if data.builtin else spool.digest
-    for values in (role, simulation, weight, *(() if data.builtin else (spool.offset, parameters))):
+    for values in (
+        role,
+        simulation,
+        cell_sizes,
+        *(() if data.builtin else (spool.offset, parameters)),
+    ):
         digest.update(np.nan_to_num(values).tobytes())
     digest.update(repr((spool.shape, data.scaling)).encode())
     return Description(
@@ -123,13 +128,13 @@ def _build(data: Data, arrays: Mapping[str, Array] | None, folder: Path) -> Desc
         geometry=source.geometry,
         mean=scaling.mean,
         scale=scale,
-        weight=weight,
+        cell_sizes=cell_sizes,
         role=role,
         simulation=simulation,
         time=np.array(spool.time),
         parameters=parameters,
         parameter_names=source.parameter_names,
-        coverage=scaling.total_weight / len(training),
+        coverage=scaling.total_size / len(training),
         gaps=gaps,
         notes=_notes(source, spool, scaling, scale, gaps),
     )

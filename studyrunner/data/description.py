@@ -12,6 +12,7 @@ from studyrunner.data.geometry import Geometry
 
 UNUSED, TRAINING, VALIDATION, TEST = range(4)
 ROLES = ("unused", "training", "validation", "test")
+_CELL_SIZES = "weight"  # their name in the file
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,15 @@ class Description:
     geometry: Geometry
     mean: NDArray[np.float64]  # (field, *space); NaN where masked
     scale: NDArray[np.float64]  # (field,); 0 for a constant field
-    weight: NDArray[np.float32]  # (field, *space); 0 where masked or in a constant field
+    cell_sizes: NDArray[np.float32]  # (field, *space); 0 where masked or in a constant field
     role: NDArray[np.int8]  # (snapshot,)
     simulation: NDArray[np.int64]  # (snapshot,), from 0
     time: NDArray[np.float64]  # (snapshot,)
     parameters: NDArray[np.float64]  # (simulation, parameter)
     parameter_names: list[str]
-    coverage: NDArray[np.float64]  # (field,): a training snapshot's weight, gaps left out
+    coverage: NDArray[
+        np.float64
+    ]  # (field,): the size of a training snapshot's cells, gaps left out
     gaps: int
     notes: list[str]
 
@@ -64,6 +67,7 @@ class Description:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         geometry = values.pop("geometry")
         arrays = {name: values.pop(name) for name in list(values) if hasattr(values[name], "ndim")}
+        arrays[_CELL_SIZES] = arrays.pop("cell_sizes")
         values |= {"axes": geometry.axes, "shape": geometry.shape, "labels": geometry.labels}
         files.write(folder / "description.npz", files.pack(arrays | geometry.arrays()))
         files.write_json(folder / "description.json", values)
@@ -73,4 +77,5 @@ class Description:
         values: dict[str, Any] = files.read_json(folder / "description.json")
         arrays = files.read_arrays(folder / "description.npz")
         values |= arrays | {"geometry": Geometry.restore(values, arrays)}
+        values["cell_sizes"] = arrays[_CELL_SIZES]
         return cls(**{field.name: values[field.name] for field in fields(cls)})

@@ -22,7 +22,7 @@ class Geometry:
 
     def __str__(self) -> str:
         sizes = " × ".join(map(str, self.shape))
-        return f"{sizes} points" + f" ({', '.join(self.axes)})" * self.is_grid
+        return f"{sizes} points ({', '.join(self.axes)})" if self.is_grid else f"{sizes} points"
 
     def line(self, axis: str) -> NDArray[np.float64]:
         """An axis's coordinates, or its indices if the data has none."""

@@ -123,7 +123,7 @@ class Layout:
             raise InputError(problem, ("data", *key))
         return values.reshape(self.shape)
 
-    def cell_weights(self) -> NDArray[np.float64]:
+    def cell_sizes(self) -> NDArray[np.float64]:
         name = self._data.weights
         if name is None:
             return np.ones(self.shape)

@@ -23,13 +23,13 @@ def source_of(
 def _strided(source: Source, stride: int) -> Source:
     grid = source.geometry
     kept: Any = (slice(None, None, stride),) * len(grid.shape)
-    weights, points = source.cell_weights[kept], grid.points
+    weights, points = source.cell_sizes[kept], grid.points
     if points is not None:
         points = points.reshape(*grid.shape, -1)[kept].reshape(weights.size, -1)
     lines = {axis: line[::stride] for axis, line in grid.lines.items()}
     return replace(
         source,
         geometry=replace(grid, shape=weights.shape, lines=lines, points=points, triangles=None),
-        cell_weights=weights / weights.mean(),
+        cell_sizes=weights / weights.mean(),
         blocks=(replace(block, values=block.values[..., *kept]) for block in source.blocks),
     )

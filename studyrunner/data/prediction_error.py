@@ -36,15 +36,15 @@ class PredictionErrors:
 
 
 def prediction_errors(snapshots: Snapshots, role: int, predict: Predictor) -> PredictionErrors:
-    about, sums = snapshots.description, []
-    for simulation in about.simulations(role):
-        predicted = predict(about.parameters[simulation])
+    description, sums = snapshots.description, []
+    for simulation in description.simulations(role):
+        predicted = predict(description.parameters[simulation])
         truth = series.resample(
-            snapshots.samples.values[series.members(about, simulation)], len(predicted)
+            snapshots.samples.values[series.members(description, simulation)], len(predicted)
         )
         steps = [
             [
-                np.nansum(values**2 * about.weight, dtype=np.float64)
+                np.nansum(values**2 * description.cell_sizes, dtype=np.float64)
                 for values in (guess - true, true)
             ]
             for guess, true in zip(predicted, truth, strict=True)

@@ -11,17 +11,19 @@ from studyrunner.data.description import TRAINING, UNUSED, Description
 from studyrunner.data.snapshots import Samples, Snapshots
 
 
-def members(about: Description, simulation: int) -> NDArray[np.intp]:
-    return np.flatnonzero((about.simulation == simulation) & (about.role != UNUSED))
+def members(description: Description, simulation: int) -> NDArray[np.intp]:
+    return np.flatnonzero((description.simulation == simulation) & (description.role != UNUSED))
 
 
-def lengths(about: Description) -> NDArray[np.intp]:
-    return np.bincount(about.simulation[about.role != UNUSED], minlength=len(about.parameters))
+def lengths(description: Description) -> NDArray[np.intp]:
+    return np.bincount(
+        description.simulation[description.role != UNUSED], minlength=len(description.parameters)
+    )
 
 
-def common_length(about: Description) -> int:
+def common_length(description: Description) -> int:
     """That of the longest training simulation, so that none of them loses a step."""
-    return int(lengths(about)[about.simulations(TRAINING)].max())
+    return int(lengths(description)[description.simulations(TRAINING)].max())
 
 
 def resample(values: NDArray[Any], length: int) -> NDArray[Any]:
@@ -34,17 +36,17 @@ def resample(values: NDArray[Any], length: int) -> NDArray[Any]:
     return np.asarray(values[before] * (1 - share) + values[after] * share)
 
 
-def series_roles(about: Description) -> NDArray[np.int8]:
-    roles = np.zeros(len(about.parameters), np.int8)
-    np.maximum.at(roles, about.simulation, about.role)
+def series_roles(description: Description) -> NDArray[np.int8]:
+    roles = np.zeros(len(description.parameters), np.int8)
+    np.maximum.at(roles, description.simulation, description.role)
     return roles
 
 
 def as_series(snapshots: Snapshots) -> Samples:
     """Samples of shape (field, time, *space), kept beside the snapshots in the cache."""
-    about, path = snapshots.description, snapshots.folder / "series.f32"
-    length, roles = common_length(about), series_roles(about)
-    shape = (len(roles), about.shape[0], length, *about.shape[1:])
+    description, path = snapshots.description, snapshots.folder / "series.f32"
+    length, roles = common_length(description), series_roles(description)
+    shape = (len(roles), description.shape[0], length, *description.shape[1:])
     with locks.exclusive(path.with_suffix(".lock")):
         if not path.exists() or path.stat().st_size != 4 * np.prod(shape):
             machine.check_disk(
@@ -52,11 +54,19 @@ def as_series(snapshots: Snapshots) -> Samples:
             )
             with path.with_suffix(PARTIAL).open("wb") as file:
                 for simulation, role in enumerate(roles):
-                    steps = snapshots.samples.values[members(about, simulation)]
+                    steps = snapshots.samples.values[members(description, simulation)]
                     steps = (
-                        steps if role != UNUSED else np.zeros((length, *about.shape), np.float32)
+                        steps
+                        if role != UNUSED
+                        else np.zeros((length, *description.shape), np.float32)
                     )
                     file.write(np.ascontiguousarray(resample(steps, length).swapaxes(0, 1)).data)
             path.with_suffix(PARTIAL).replace(path)
     values = np.asarray(np.memmap(path, np.float32, "r", shape=shape))
-    return Samples(values, roles, about.weight[:, None], about.coverage * length, about.gaps > 0)
+    return Samples(
+        values,
+        roles,
+        description.cell_sizes[:, None],
+        description.coverage * length,
+        description.gaps > 0,
+    )

@@ -28,8 +28,8 @@ class Samples:
 
     values: Any  # (sample, field, ...) float32, indexed by arrays; NaN in gaps
     role: NDArray[np.int8]
-    weight: NDArray[np.float32]  # broadcasts against one sample
-    coverage: NDArray[np.float64]  # (field,): a training sample's total weight
+    cell_sizes: NDArray[np.float32]  # broadcasts against one sample
+    coverage: NDArray[np.float64]  # (field,): the size of all a training sample's cells
     has_gaps: bool
 
     @property
@@ -40,15 +40,15 @@ class Samples:
         return np.flatnonzero(self.role == role)
 
     @property
-    def loss_weight(self) -> NDArray[np.float64]:
+    def loss_factors(self) -> NDArray[np.float64]:
         """With it, a training sample's squared errors sum to its `nmse`."""
         share = self.varies / np.maximum(self.coverage, 1e-300) / self.varies.sum()
-        return np.asarray(self.weight * share.reshape(-1, *(1 for _ in self.shape[1:])))
+        return np.asarray(self.cell_sizes * share.reshape(-1, *(1 for _ in self.shape[1:])))
 
     @property
     def varies(self) -> NDArray[np.bool_]:
         """Per field."""
-        return np.asarray(self.weight.reshape(len(self.weight), -1).any(axis=1))
+        return np.asarray(self.cell_sizes.reshape(len(self.cell_sizes), -1).any(axis=1))
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,24 @@ class Snapshots:
     def exist(folder: Path) -> bool:
         """Whether they are all there, and whole."""
         try:
-            about = Description.load(folder)
-            return (folder / VALUES).stat().st_size == 4 * len(about.role) * about.mean.size
+            description = Description.load(folder)
+            return (folder / VALUES).stat().st_size == 4 * len(
+                description.role
+            ) * description.mean.size
         except (DamagedFileError, FileNotFoundError):
             return False
 
     @classmethod
     def open(cls, folder: Path) -> "Snapshots":
-        about = Description.load(folder)
-        values = np.asarray(np.memmap(folder / VALUES, np.float32, "r")).reshape(-1, *about.shape)
-        samples = Samples(values, about.role, about.weight, about.coverage, about.gaps > 0)
-        return cls(folder, about, samples)
+        description = Description.load(folder)
+        values = np.asarray(np.memmap(folder / VALUES, np.float32, "r")).reshape(
+            -1, *description.shape
+        )
+        samples = Samples(
+            values,
+            description.role,
+            description.cell_sizes,
+            description.coverage,
+            description.gaps > 0,
+        )
+        return cls(folder, description, samples)

@@ -34,7 +34,7 @@ class Source:
     fields: list[str]
     units: list[str]
     geometry: Geometry
-    cell_weights: NDArray[np.float64]
+    cell_sizes: NDArray[np.float64]
     count: int  # of snapshots; an estimate where parts differ in length
     blocks: Iterator[Block]
     parameters: list[NDArray[np.float64]]  # a row per simulation, once the blocks are read
@@ -53,7 +53,7 @@ def open_source(data: Data, path: str, arrays: Mapping[str, Array] | None = None
         fields=[name for name, _ in fields],
         units=[units for _, units in fields],
         geometry=first.geometry(),
-        cell_weights=first.cell_weights(),
+        cell_sizes=first.cell_sizes(),
         count=per_part * max(part.of, 1),
         blocks=_blocks(data, chain([part], stream), (first.shape, len(fields)), rows),
         parameters=rows,

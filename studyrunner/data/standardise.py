@@ -91,7 +91,7 @@ class Scaling:
             block[np.isnan(block)] = 0
             squares += np.einsum("n...,n...->...", block, block, dtype=np.float64)
         self.mean = spool.offset + self._centre
-        self.total_weight = (cells * self._seen).sum(self._space)
+        self.total_size = (cells * self._seen).sum(self._space)
         self.point_squares = squares
         self.total_squares = (cells * squares).sum(self._space)
 
@@ -101,13 +101,13 @@ class Scaling:
     def scale(self, shared: bool) -> NDArray[np.float64]:
         varies = self.total_squares > 0
         if shared and varies.any():
-            pooled = self.total_squares.sum() / self.total_weight[varies].sum()
+            pooled = self.total_squares.sum() / self.total_size[varies].sum()
             return np.asarray(varies * np.sqrt(pooled))
-        return np.asarray(np.sqrt(self.total_squares / np.where(varies, self.total_weight, 1)))
+        return np.asarray(np.sqrt(self.total_squares / np.where(varies, self.total_size, 1)))
 
     def apply(self, scale: NDArray[np.float64], used: NDArray[np.intp]) -> tuple[int, list[int]]:
         """Standardise; return the number of gaps, and the constant fields that vary after all."""
-        gaps, stirred = 0, set()
+        gaps, varying_after_all = 0, set()
         divisor = np.where(scale > 0, scale, 1).reshape(-1, *(1 for _ in self._space))
         for chunk in chunks(used, self.values[0].size):
             block = self.values[chunk]
@@ -116,8 +116,8 @@ class Scaling:
             block[:, self.masked] = 0
             for field in np.flatnonzero(scale == 0):
                 if np.nan_to_num(block[:, field]).any():
-                    stirred.add(int(field))
+                    varying_after_all.add(int(field))
                 block[:, field] = 0
             gaps += int(np.count_nonzero(np.isnan(block)))
             self.values[chunk] = block
-        return gaps, sorted(stirred)
+        return gaps, sorted(varying_after_all)

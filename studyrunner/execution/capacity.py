@@ -1,6 +1,5 @@
 """Whether a run fits a node that is known before the cluster starts."""
 
-import math
 from dataclasses import replace
 
 from studyrunner.core import machine
@@ -16,32 +15,19 @@ _TRAINING_COPIES = 11  # themselves, gradients, moments, the best so far, and th
 _CHECKPOINT_COPIES = 9  # more, while a checkpoint is gathered and serialised
 
 
-def _weights(spec: RunSpec) -> int:
-    model, plan = spec.model, spec.model.architecture
-    if model.takes_series:
-        width, steps, levels = model.options["width"], plan.shape[1], len(model.groups) + 1
-        ends = 2 * math.prod(plan.shape) // steps * width
-        convolutions = 5 * levels * 3 * width**2
-        to_and_from_latents = 5 * max(model.groups) * width * steps
-        return int(ends + convolutions + to_and_from_latents)
-    return plan.parameters(model.latent_dim)
-
-
 def run_memory(spec: RunSpec) -> int:
     """An estimate in bytes of what training takes, the mapped data aside."""
-    model, plan = spec.model, spec.model.architecture
-    if model.takes_series:
-        batch = 7 * spec.batch_size * math.prod(plan.shape)
-    else:  # the batch's encoder, and one part's decoder
-        decoded = min(model.part_size(), spec.batch_size)
-        batch = plan.activations * (2 * spec.batch_size + 3 * decoded)
-    return PROCESS + 4 * (_TRAINING_COPIES * _weights(spec) + batch)
+    model, family = spec.model, spec.model.family
+    learned = _TRAINING_COPIES * family.parameter_count(model)
+    return PROCESS + 4 * (learned + family.batch_values(model, spec.batch_size))
 
 
 def peak_memory(spec: RunSpec, samples: int) -> int:
     """With a checkpoint: runs that start together also save together."""
     sized = replace(spec, batch_size=min(spec.batch_size, samples))
-    return run_memory(sized) + 4 * _CHECKPOINT_COPIES * _weights(spec)
+    return run_memory(sized) + 4 * _CHECKPOINT_COPIES * spec.model.family.parameter_count(
+        spec.model
+    )
 
 
 def room_for_runs(memory: float) -> float:

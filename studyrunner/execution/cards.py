@@ -14,7 +14,7 @@ import ray
 from studyrunner.core import machine
 from studyrunner.core.errors import InputError
 from studyrunner.core.recipes import RunSpec
-from studyrunner.execution.depot import Depot, local_data
+from studyrunner.execution.artifacts import ArtifactStore, local_data
 from studyrunner.execution.resources import Resources, nodes, slots
 from studyrunner.settings.cluster import Cluster
 
@@ -38,7 +38,9 @@ def keep_compiled_kernels() -> None:
     os.environ.setdefault("TRITON_CACHE_DIR", str(machine.cache_folder() / "kernels"))
 
 
-def _try_card(specs: list[RunSpec], depot: Depot, data: Path, import_path: list[str]) -> CardTrial:
+def _try_card(
+    specs: list[RunSpec], artifacts: ArtifactStore, data: Path, import_path: list[str]
+) -> CardTrial:
     """Runs in a process that holds one whole card."""
     from studyrunner.training import card, probe
     from studyrunner.training.device_check import card_problem
@@ -51,16 +53,16 @@ def _try_card(specs: list[RunSpec], depot: Depot, data: Path, import_path: list[
     keep_compiled_kernels()
     if problem := card_problem():
         return CardTrial(name, problem, cpu_build=card.is_cpu_build())
-    runs, notes = probe.runs_per_card(specs, DeviceData(local_data(depot, data), claim_card(1)))
+    runs, notes = probe.runs_per_card(specs, DeviceData(local_data(artifacts, data), claim_card(1)))
     return CardTrial(name, exclusive=card.is_exclusive(), runs=runs, notes=notes)
 
 
-def _try_cards(specs: list[RunSpec], depot: Depot, data: Path) -> list[CardTrial]:
+def _try_cards(specs: list[RunSpec], artifacts: ArtifactStore, data: Path) -> list[CardTrial]:
     """Every card that is free, all at once. Workers check those that come later."""
     task: Any = ray.remote(num_gpus=1, num_cpus=0, max_calls=1, max_retries=0)(_try_card)
     count = max(1, int(ray.available_resources().get("GPU", 0)))
     try:
-        return list(ray.get([task.remote(specs, depot, data, sys.path) for _ in range(count)]))
+        return list(ray.get([task.remote(specs, artifacts, data, sys.path) for _ in range(count)]))
     except ray.exceptions.WorkerCrashedError:
         raise InputError(
             f"the process that tried a GPU died. `studyrunner check` may tell why. {_ON_CPUS}"
@@ -97,7 +99,7 @@ def with_card(
     request: Resources,
     cluster: Cluster,
     specs: list[RunSpec],
-    depot: Depot,
+    artifacts: ArtifactStore,
     data: Path,
     note: Callable[[str], None],
 ) -> Resources:
@@ -107,5 +109,5 @@ def with_card(
     runs_by_cores = min(
         node.get("CPU", 0) // request["CPU"] // node["GPU"] for node in nodes() if node.get("GPU")
     )
-    share = card_share(_try_cards(specs, depot, data), cluster, runs_by_cores, note)
+    share = card_share(_try_cards(specs, artifacts, data), cluster, runs_by_cores, note)
     return request | {"GPU": share} if share else request

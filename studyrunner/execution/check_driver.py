@@ -16,8 +16,8 @@ import psutil
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from studyrunner.analysis.words import counted
 from studyrunner.core.errors import InputError
+from studyrunner.core.wording import counted
 from studyrunner.execution import check_node, child, findings, resources
 from studyrunner.execution.connection import Connection, connect
 from studyrunner.execution.findings import Finding, Verdict

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from studyrunner.analysis.words import counted
 from studyrunner.core import files, locks, machine
 from studyrunner.core.errors import size_text
+from studyrunner.core.wording import counted
 from studyrunner.execution import capacity
 from studyrunner.execution.findings import Finding, Verdict
 from studyrunner.settings.cluster import Cluster

@@ -19,7 +19,6 @@ from studyrunner.execution.connection import connect
 from studyrunner.execution.progress import Progress
 from studyrunner.execution.supervisor import BAD_INPUT, NO_ROOM
 from studyrunner.search.run import Run
-from studyrunner.search.space import Space
 from studyrunner.settings.cluster import Cluster
 from studyrunner.store.folder import StudyFolder
 
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 def _ledger(folder: StudyFolder, cluster: Cluster) -> "Ledger":
     from studyrunner.search.ledger import Ledger
 
-    return Ledger(folder, Space(folder.study, folder.about), cluster.retries)
+    return Ledger(folder, cluster.retries)
 
 
 def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress) -> str:
@@ -39,30 +38,30 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
     budget = folder.study.search.time_budget
     with ExitStack() as stack:
         # A new study surely needs Ray, so Optuna is loaded while Ray's daemons come up.
-        ledger = stack.enter_context(ThreadPoolExecutor(1)).submit(_ledger, folder, cluster)
+        opening = stack.enter_context(ThreadPoolExecutor(1)).submit(_ledger, folder, cluster)
         if (folder.path / "runs").exists():
-            progress.count(ledger.result())
-            if ledger.result().done:
+            progress.count(opening.result())
+            if opening.result().done:
                 return "done"
         if budget and progress.elapsed > budget:
-            progress.count(ledger.result())
+            progress.count(opening.result())
             return "out of time"
         connection = connect(cluster, stack, progress.note)
-        ledger = ledger.result()
+        ledger = opening.result()
         from studyrunner.execution import cards, resources
-        from studyrunner.execution.depot import Depot, RemoteDepot
+        from studyrunner.execution.artifacts import ArtifactStore, RemoteArtifactStore
         from studyrunner.execution.tuning import Tuning
         from studyrunner.execution.worker import Order
 
         gc.freeze()
         gc.enable()
-        kind_of_depot = Depot if connection.one_machine else RemoteDepot
-        depot: Any = kind_of_depot(folder.path, data, cluster.checkpoint_disk)
+        kind_of_store = ArtifactStore if connection.one_machine else RemoteArtifactStore
+        artifacts: Any = kind_of_store(folder.path, data, cluster.checkpoint_disk)
         space = ledger.space
         largest = [space.run_spec(point, 0) for point in space.largest()[-len(space.models) :]]
         request = resources.per_run(cluster)
-        request = cards.with_card(request, cluster, largest, depot, data, progress.note)
-        samples = len(folder.about.indices(TRAINING))
+        request = cards.with_card(request, cluster, largest, artifacts, data, progress.note)
+        samples = len(folder.description.indices(TRAINING))
         specs = [space.run_spec(point, 0) for point in space.largest()]
         needed = max(capacity.peak_memory(spec, samples) for spec in specs)
         request = resources.with_memory(request, needed)
@@ -74,7 +73,7 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
         }
 
         def order(run: Run, request: resources.Resources) -> Order:
-            return Order(run, depot, data, request, cluster.checkpoint_every, sys.path)
+            return Order(run, artifacts, data, request, cluster.checkpoint_every, sys.path)
 
         return Tuning(
             ledger, progress, cluster, request, order, stop, budget, connection.watch

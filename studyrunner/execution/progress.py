@@ -1,7 +1,6 @@
 """progress.json: what the driver tells the console and `status`."""
 
 import time
-from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from studyrunner.core import files
@@ -42,7 +41,7 @@ class Progress:
     def count(self, ledger: "Ledger") -> None:
         runs, epochs = ledger.work_left()
         left = {i: run.spec.epochs - self.epochs.get(i, 0) for i, run in ledger.running.items()}
-        statuses = Counter(row["status"] for row in ledger.table.rows.values())
+        statuses = ledger.statuses()
         self.values |= {
             "statuses": statuses,
             "done": statuses.total(),

@@ -3,6 +3,7 @@
 The cluster runs `studyrunner launch` itself, so paths are as its head node sees them.
 """
 
+import json
 import os
 import shlex
 import subprocess
@@ -19,6 +20,8 @@ from studyrunner.settings.study import Study
 
 _ANSWER_WAIT = 4  # seconds
 
+_STOP_WAIT = 60  # seconds
+
 
 def settings_files(study: Study, cluster: Cluster, **changes: Any) -> dict[str, str]:
     attached = cluster.plain() | {"kind": "ray", "address": "auto"} | changes
@@ -29,6 +32,15 @@ def settings_files(study: Study, cluster: Cluster, **changes: Any) -> dict[str, 
 def launch_arguments(settings: str, out: Path, quick: bool) -> str:
     files = [f"{settings}/study.yaml", "--cluster", f"{settings}/cluster.yaml"]
     return shlex.join([*files, "--out", str(out), *(["--quick"] if quick else [])])
+
+
+def stop_own_job() -> None:
+    """Ends the Ray job that this process is the entry point of."""
+    from ray.job_submission import JobSubmissionClient
+
+    job = json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])["metadata"]["job_submission_id"]
+    JobSubmissionClient().stop_job(job)
+    time.sleep(_STOP_WAIT)
 
 
 def ray_job(study: Study, cluster: Cluster, out: Path, *, quick: bool, dry_run: bool) -> str:

@@ -110,10 +110,10 @@ class Tuning:
         if report.rung and (reason := self.ledger.reason_to_stop(run, report.epoch, report.rung)):
             actor: Any = trial.temporary_state.ray_actor
             actor.stop_early.remote(reason)  # arrives before Tune's next call
-        if report.row is None:
+        if report.result is None:
             return True
         self.progress.scored(report.scoring)
-        self.ledger.record(report.row)
+        self.ledger.record(report.result)
         self._ended(run)
         return False
 
@@ -134,10 +134,7 @@ class Tuning:
             cause, eased = "the node ran out of memory", self._room.node_was_full(run)
         elif re.search(r"MemoryError|allocate memory", cause):
             eased = self._room.node_was_full(run)
-        if eased:
-            self.ledger.attempts[run.id] -= 1  # it was not the run's fault, so it costs no retry
-        self.ledger.fail(run, cause)
-        if self.ledger.table.rows.get(run.id, {}).get("status") == "failed":
+        if self.ledger.fail(run, cause, own_fault=not eased):
             self._room.given_up(run)
         self._ended(run)
         self._slots = resources.slots(self._room.request)

@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +15,14 @@ from ray import tune
 
 from studyrunner.core.errors import StudyError
 from studyrunner.core.files import FULL_DISK
+from studyrunner.execution.artifacts import ArtifactStore, local_data
 from studyrunner.execution.cards import keep_compiled_kernels
-from studyrunner.execution.depot import Depot, local_data
+from studyrunner.store.results import Assessment, RunResult, Status
 
 if TYPE_CHECKING:
     from studyrunner.search.run import Run
     from studyrunner.training.device_data import DeviceData
-    from studyrunner.training.run import Training
+    from studyrunner.training.run import TrainingRun
 
 _FIRST_SLICE, _SLICE = 1.0, 2.0  # seconds of training between reports to the driver
 
@@ -35,7 +36,7 @@ class Order:
     """A run, and what a worker needs to carry it out."""
 
     run: "Run"
-    depot: Depot
+    artifacts: ArtifactStore
     data: Path
     resources: dict[str, float]  # as Ray names them
     checkpoint_every: float
@@ -50,7 +51,7 @@ class Order:
 
 class Worker(tune.Trainable):
     _data: "DeviceData | None" = None
-    _training: "Training | None" = None
+    _training: "TrainingRun | None" = None
     _stop_reason: str | None = None
 
     @classmethod
@@ -82,7 +83,7 @@ class Worker(tune.Trainable):
             raise CardFullError(f"out of memory with {share:g} of a GPU ({cause})") from None
 
     def _step(self) -> "Report":
-        run, depot = self._order.run, self._order.depot
+        run, artifacts = self._order.run, self._order.artifacts
         first = self._training is None
         training = self._training = self._training or self._start()
         rung = next(iter(run.rungs[len(training.rungs) :]), None)
@@ -99,31 +100,32 @@ class Worker(tune.Trainable):
             return Report(epoch, pace)
         if rung and not (self._stop_reason or training.divergence):
             return Report(epoch, pace, rung=training.pass_rung())
-        row, contents = training.outcome()
-        row = run.row | row | {"device": self._device, "node": _node_name()}
+        outcome, contents = training.outcome()
+        outcome = replace(outcome, device=self._device, node=_node_name())
         if self._stop_reason:
-            row |= {"status": "stopped", "reason": self._stop_reason}
-        depot.save_run(run.id, contents, row)
+            outcome = replace(outcome, status=Status.STOPPED, reason=self._stop_reason)
+        result = run.result(outcome)
+        artifacts.save_run(run.id, contents, result)
         self._training = None
-        return Report(epoch, pace, row=row, scoring=time.monotonic() - began - pace[1])
+        return Report(epoch, pace, result=result, scoring=time.monotonic() - began - pace[1])
 
     def stop_early(self, reason: str) -> None:
         """The next step scores the run as it stands."""
         self._stop_reason = reason
 
-    def _start(self) -> "Training":
+    def _start(self) -> "TrainingRun":
         gc.disable()  # it would take a quarter of the time that the imports do
-        from studyrunner.training.run import Training, UnusableCheckpointError
+        from studyrunner.training.run import TrainingRun, UnusableCheckpointError
 
         gc.enable()
         run = self._order.run
         data = self._data = self._data or self._set_up()
         self._saved = time.monotonic()
         try:
-            return Training(run.spec, data, self._order.depot.load_checkpoint(run.id))
+            return TrainingRun(run.spec, data, self._order.artifacts.load_checkpoint(run.id))
         except UnusableCheckpointError as error:
             remark = f"trained again from the start, as checkpoints/{run.id}.safetensors {error}"
-        training = Training(run.spec, data)
+        training = TrainingRun(run.spec, data)
         training.remarks.append(remark)
         return training
 
@@ -142,11 +144,11 @@ class Worker(tune.Trainable):
             if problem := card_problem():  # its node may have joined after the launch's own check
                 raise StudyError(problem)
             device, self._device = claim_card(share), torch.cuda.get_device_name()
-        return DeviceData(local_data(order.depot, order.data), device)
+        return DeviceData(local_data(order.artifacts, order.data), device)
 
     def checkpoint_now(self) -> None:
         if self._training and not self._stop_reason:
-            self._order.depot.save_checkpoint(self._order.run.id, self._training.checkpoint())
+            self._order.artifacts.save_checkpoint(self._order.run.id, self._training.checkpoint())
             self._saved = time.monotonic()
 
 
@@ -154,8 +156,8 @@ class Worker(tune.Trainable):
 class Report:
     epoch: float = 0
     pace: tuple[float, float] = (0, 0)  # epochs since the last report, and their seconds
-    rung: dict[str, Any] | None = None  # scores, when one is reached
-    row: dict[str, Any] | None = None  # at the end
+    rung: Assessment | None = None  # scores, when one is reached
+    result: RunResult | None = None  # at the end
     scoring: float = 0  # seconds
     full_disk: str | None = None
 

@@ -11,7 +11,7 @@ from studyrunner.data.snapshots import Samples, chunks
 DATA_SHARE = 0.5  # of the process's part of a GPU's memory, up to which data stays on it
 
 
-def parts(count: int, size: int) -> list[slice]:
+def slices(count: int, size: int) -> list[slice]:
     """Full parts and a remainder, so that oneDNN prepares its kernels for few shapes."""
     return [slice(start, start + size) for start in range(0, count, size)]
 
@@ -19,9 +19,9 @@ def parts(count: int, size: int) -> list[slice]:
 class Batches:
     def __init__(self, samples: Samples, device: torch.device) -> None:
         self.samples, self.device = samples, device
-        self.weight = torch.tensor(samples.weight, device=device)
-        self.uniform = not samples.has_gaps and bool((samples.weight == 1).all())
-        self.loss_weight = torch.tensor(samples.loss_weight, dtype=torch.float32, device=device)
+        self.cell_sizes = torch.tensor(samples.cell_sizes, device=device)
+        self.uniform = not samples.has_gaps and bool((samples.cell_sizes == 1).all())
+        self.loss_factors = torch.tensor(samples.loss_factors, dtype=torch.float32, device=device)
         self._resident: Tensor | None = None
         self.why_not_resident = self._move_to_card() if device.type == "cuda" else None
 
@@ -65,7 +65,7 @@ class Batches:
             flat = error.permute(*np.argsort(error.stride())[::-1]).flatten()
             count = batch * x[0].numel()
             return flat.dot(flat) / count, error.mul_(2 / count)
-        gradient = error * (self.loss_weight * (2 / batch))
+        gradient = error * (self.loss_factors * (2 / batch))
         if present is not None:
             gradient *= present
         return error.mul_(gradient).sum() / 2, gradient
@@ -74,5 +74,5 @@ class Batches:
         """Weighted sums of squares, as (sample, field). Overwrites `error`."""
         squares = error.square_()
         if not self.uniform:
-            squares *= self.weight if present is None else self.weight * present
+            squares *= self.cell_sizes if present is None else self.cell_sizes * present
         return squares.sum(dim=tuple(range(2, error.ndim)))

@@ -1,30 +1,24 @@
-"""From a model's specification to its network and penalty."""
+"""From a model's specification to its network."""
 
 import pkgutil
 
-from studyrunner.core.model_spec import ModelSpec, is_custom
-from studyrunner.models import cpu
-from studyrunner.models.hierarchical import Hierarchical
-from studyrunner.models.network import Autoencoder, Network, layers
-from studyrunner.models.penalties import PENALTIES, Penalty
+import torch
+
+from studyrunner.core.model_spec import ModelSpec
+from studyrunner.models.network import Network
 
 
-def penalty_of(model: str) -> Penalty:
-    penalty: Penalty = (pkgutil.resolve_name(model) if is_custom(model) else PENALTIES[model])()
-    return penalty
+def build(spec: ModelSpec, outputs: int | None = None) -> Network:
+    """A new network on the CPU, with PyTorch's plain layers."""
+    kind: type[Network] = pkgutil.resolve_name(spec.family.network)
+    return kind.from_spec(spec, outputs)
 
 
-def build(spec: ModelSpec, *, outputs: int | None = None, tuned: bool = False) -> Network:
-    """A new network; `tuned` takes the forms that are fastest on a CPU."""
-    shape = spec.architecture.shape
-    if spec.takes_series:
-        return Hierarchical(shape, spec.groups, spec.options["width"])
-    outputs = int(outputs or penalty_of(spec.model).outputs)
-    if spec.factory:
-        make = pkgutil.resolve_name(spec.factory)
-        encoder, decoder = make(shape, spec.latent_dim, outputs * spec.latent_dim)
-    else:
-        encoder, decoder = layers(spec.architecture, spec.latent_dim, outputs)
-        if tuned:
-            cpu.tune(encoder, decoder)
-    return Autoencoder(encoder, decoder, spec.latent_dim)
+def build_for_training(spec: ModelSpec, seed: int, device: torch.device, *, tuned: bool) -> Network:
+    """Its first weights follow from the seed alone. `tuned` takes the device's fastest layers."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = build(spec).to(device)
+    if tuned:
+        network.tune(spec, training=True)
+    return network

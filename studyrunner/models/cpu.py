@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from studyrunner.models import kernels
+from studyrunner.models import cpu_kernels
 
 _LAST = torch.channels_last
 
@@ -17,34 +17,38 @@ _LAST = torch.channels_last
 class _Down(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        x = kernels.channels_last(x)
+        x = cpu_kernels.channels_last(x)
         context.save_for_backward(x, weight)
-        return kernels.gather(x, weight, bias)
+        return cpu_kernels.gather(x, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         x, weight = context.saved_tensors
-        gradient, wanted = kernels.channels_last(gradient), context.needs_input_grad[0]
-        passed = kernels.spread(gradient, weight, None, x.shape[2:]) if wanted else None
-        return passed, kernels.weight_gradient(x, gradient, weight), kernels.bias_gradient(gradient)
+        gradient, wanted = cpu_kernels.channels_last(gradient), context.needs_input_grad[0]
+        passed = cpu_kernels.spread(gradient, weight, None, x.shape[2:]) if wanted else None
+        return (
+            passed,
+            cpu_kernels.weight_gradient(x, gradient, weight),
+            cpu_kernels.bias_gradient(gradient),
+        )
 
 
 class _Up(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, size: list[int]) -> Tensor:
-        x = kernels.channels_last(x)
+        x = cpu_kernels.channels_last(x)
         context.save_for_backward(x, weight)
-        return kernels.spread(x, weight, bias, size).detach()
+        return cpu_kernels.spread(x, weight, bias, size).detach()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         x, weight = context.saved_tensors
-        gradient = kernels.channels_last(gradient)
-        passed = kernels.gather(gradient, weight, None)
+        gradient = cpu_kernels.channels_last(gradient)
+        passed = cpu_kernels.gather(gradient, weight, None)
         return (
             passed,
-            kernels.weight_gradient(gradient, x, weight),
-            kernels.bias_gradient(gradient),
+            cpu_kernels.weight_gradient(gradient, x, weight),
+            cpu_kernels.bias_gradient(gradient),
             None,
         )
 
@@ -53,15 +57,21 @@ class _Dense(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Any:
         context.save_for_backward(x, weight)
-        return kernels.times_transposed(x, weight, bias)
+        return cpu_kernels.times_transposed(x, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         x, weight = context.saved_tensors
         passed = (
-            kernels.times_transposed(gradient, weight.T) if context.needs_input_grad[0] else None
+            cpu_kernels.times_transposed(gradient, weight.T)
+            if context.needs_input_grad[0]
+            else None
         )
-        return passed, kernels.times_transposed(gradient.T, x.contiguous().T), gradient.sum(dim=0)
+        return (
+            passed,
+            cpu_kernels.times_transposed(gradient.T, x.contiguous().T),
+            gradient.sum(dim=0),
+        )
 
 
 class _Elu(torch.autograd.Function):
@@ -112,16 +122,18 @@ _QUICK: dict[type, type] = {
     nn.ELU: QuickElu,
     nn.Unflatten: ToChannelsLast,
 }
-if kernels.AVX512:
-    _QUICK[nn.Linear] = QuickLinear
 
 
-def tune(*stacks: nn.Module) -> None:
-    """Switch the layers that `network.layers` made to their fast forms, in place."""
+def tune(*stacks: nn.Module, training: bool) -> None:
+    """Switch the built-in layers to their fast forms, in place.
+
+    Only training takes oneDNN's matrix product, which is no public part of PyTorch.
+    """
+    quick = _QUICK | {nn.Linear: QuickLinear} if training and cpu_kernels.ONEDNN_PRODUCT else _QUICK
     for layer in (layer for stack in stacks for layer in stack.children()):
         for weight in layer.parameters():
             layout = {4: _LAST, 5: torch.channels_last_3d}.get(weight.ndim, torch.contiguous_format)
             weight.data = weight.data.contiguous(memory_format=layout)
         if isinstance(layer, nn.LeakyReLU | nn.ReLU):
             layer.inplace = True
-        layer.__class__ = _QUICK.get(type(layer), type(layer))
+        layer.__class__ = quick.get(type(layer), type(layer))

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 
 from studyrunner.core.architecture import Architecture
 from studyrunner.models import streams
-from studyrunner.models.kernels import channels_last
-from studyrunner.models.network import layers
+from studyrunner.models.cpu_kernels import channels_last
+from studyrunner.models.layers import layers
 
 _MATRIX_UNITS = (8, 0)  # the compute capability from which they take float32
 _TOLERANCE = 0.03  # relative; gradients are rounded to TF32 in every layer
@@ -98,7 +98,7 @@ class QuickLinear(nn.Linear):
 
 
 def fuse(plan: Architecture, encoder: nn.Sequential, decoder: nn.Sequential) -> None:
-    """Switch the 2-D convolutions that `network.layers` made to the Triton kernels, in place."""
+    """Switch the 2-D convolutions of the built-in layers to the Triton kernels, in place."""
     fine_sizes = [size[1:] for size in plan.sizes[:-1]]
     for stack, sizes in ((encoder, iter(fine_sizes)), (decoder, reversed(fine_sizes))):
         for index, layer in enumerate(list(stack)):

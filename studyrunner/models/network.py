@@ -1,22 +1,55 @@
-"""The snapshot autoencoder, for grids of one to three dimensions and for points."""
+"""What training and scoring need of any model family."""
 
-from itertools import pairwise
-from math import prod
+from collections.abc import Iterable
+from typing import Self
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from studyrunner.core.architecture import Architecture
+from studyrunner.core.model_spec import ModelSpec
+from studyrunner.models.batches import Batches
 
-_ACTIVATIONS = {"elu": nn.ELU, "leaky_relu": nn.LeakyReLU, "relu": nn.ReLU, "silu": nn.SiLU}
-_DOWN = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
-_UP = (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
+
+class Objective:
+    """The loss of one network on one data set."""
+
+    indices: Tensor  # of the samples that an epoch takes
+    noise_width: int  # standard normal numbers that a step needs per sample
+    alive: Tensor  # per latent: 1, or 0 once it is pruned
+    helpers: tuple[object, ...] = ()  # the objects that a step calls, besides the network
+
+    def backward(self, indices: Tensor, noise: Tensor, weight: Tensor) -> Tensor:
+        """Leaves a batch's gradients in the network, and returns what is logged.
+
+        That is MSE, penalty and each latent's variance. It must not wait for the device, so
+        that a GPU can replay it.
+        """
+        raise NotImplementedError
+
+    def latent_statistics(
+        self, parts: Iterable[Tensor], deviation: NDArray[np.float64]
+    ) -> dict[str, NDArray[np.float64]]:
+        """Further arrays for a run's details, with a value per latent, from parts of a split."""
+        return {}
 
 
 class Network(nn.Module):
-    """What training and evaluation need of any network."""
-
     latent_dim: int
+    outputs: int | None = None  # of the encoder per latent, where a penalty decides that
+    slowdown: str | None = None  # why `tune` could not give it its fastest form
+
+    @classmethod
+    def from_spec(cls, spec: ModelSpec, outputs: int | None) -> Self:
+        """A new network. `outputs` is given when it is loaded, so that no penalty is imported."""
+        raise NotImplementedError
+
+    def tune(self, spec: ModelSpec, *, training: bool) -> None:
+        """Switches to the layers that are fastest on its device. Weights keep names and shapes."""
+
+    def objective(self, spec: ModelSpec, batches: Batches, *, in_parts: bool) -> Objective:
+        """`in_parts` allows a batch to be taken in parts that stay in a CPU's cache."""
+        raise NotImplementedError
 
     def encode(self, x: Tensor) -> Tensor:
         """The latents of standardised samples; never a random draw."""
@@ -25,59 +58,5 @@ class Network(nn.Module):
     def decode(self, z: Tensor) -> Tensor:
         raise NotImplementedError
 
-
-class Autoencoder(Network):
-    """`encoder` gives the penalty's outputs, latents first; `decoder` takes latents."""
-
-    def __init__(self, encoder: nn.Module, decoder: nn.Module, latent_dim: int) -> None:
-        super().__init__()
-        self.encoder, self.decoder, self.latent_dim = encoder, decoder, latent_dim
-
-    def encode(self, x: Tensor) -> Tensor:
-        code: Tensor = self.encoder(x)
-        return code[:, : self.latent_dim]
-
-    def decode(self, z: Tensor) -> Tensor:
-        x: Tensor = self.decoder(z)
-        return x
-
-    def stages(self, outer: int) -> list[nn.Module]:
-        """Encoder and decoder, each cut in two so that `outer` convolutions lie outside."""
-        if not outer:
-            return [nn.Identity(), self.encoder, self.decoder, nn.Identity()]
-        down, up = list(self.encoder.children()), list(self.decoder.children())
-        cuts = down[: 2 * outer], down[2 * outer :], up[: 1 - 2 * outer], up[1 - 2 * outer :]
-        return [nn.Sequential(*cut) for cut in cuts]
-
-    @torch.no_grad()
     def prune(self, alive: Tensor) -> None:
-        """Zero the row and bias of the encoder's last layer for each latent that is not alive."""
-        last = [layer for layer in self.encoder.modules() if isinstance(layer, nn.Linear)][-1]
-        rows = alive.repeat(last.out_features // self.latent_dim)
-        last.weight.mul_(rows[:, None])
-        last.bias.mul_(rows)
-
-
-def layers(
-    plan: Architecture, latent_dim: int, outputs: int
-) -> tuple[nn.Sequential, nn.Sequential]:
-    """Encoder and decoder. An odd size is padded by one going down, and cropped going up."""
-    activation, steps = _ACTIVATIONS[plan.activation], list(pairwise(plan.sizes))
-    kind, widths = len(plan.shape) - 2, (prod(plan.sizes[-1]), *plan.dense)
-
-    encoder = nn.Sequential()
-    for big, small in steps:
-        encoder.extend([_DOWN[kind](big[0], small[0], 3, 2, 1), activation()])
-    encoder.append(nn.Flatten())
-    for wide, narrow in pairwise(widths):
-        encoder.extend([nn.Linear(wide, narrow), activation()])
-    encoder.append(nn.Linear(widths[-1], outputs * latent_dim))
-
-    decoder = nn.Sequential(nn.Linear(latent_dim, widths[-1]))
-    for narrow, wide in pairwise(widths[::-1]):
-        decoder.extend([activation(), nn.Linear(narrow, wide)])
-    decoder.append(nn.Unflatten(1, plan.sizes[-1]))
-    for big, small in reversed(steps):
-        extra = tuple(1 - size % 2 for size in big[1:])
-        decoder.extend([activation(), _UP[kind](small[0], big[0], 3, 2, 1, extra)])  # type: ignore[arg-type]
-    return encoder, decoder
+        """Holds the latents that are not alive at zero, if this family can."""

@@ -1,7 +1,14 @@
-"""A model is a network plus a penalty on its latents (Schwarz et al., equations 1 to 3)."""
+"""A model is a network plus a penalty on its latents (Schwarz et al., equations 1 to 3).
 
-import torch
-from torch import Tensor
+The search asks these classes what they need, so they do not import PyTorch.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Penalty:
@@ -11,6 +18,8 @@ class Penalty:
     """Encoder outputs per latent variable. The first m are the latents."""
     samples = False
     """Whether `sample` needs noise."""
+    batch_margin: int | None = None
+    """If it is set, a batch must hold the latent dimension plus this many snapshots."""
 
     def __call__(self, code: Tensor) -> Tensor:
         """The penalty on a whole batch of encoder outputs, (b, outputs × m)."""
@@ -20,21 +29,29 @@ class Penalty:
         """What the decoder sees in training; `noise` is standard normal, (b, m)."""
         return code
 
+    def statistics(self, code: Tensor, deviation: Tensor) -> dict[str, Tensor]:
+        """If it samples: a value per latent for the report, from a whole split's outputs."""
+        return {}
+
 
 class Orthogonal(Penalty):
     """‖ZᵀZ − I‖² / m², not divided by the batch size."""
 
+    batch_margin = 0
+
     def __call__(self, code: Tensor) -> Tensor:
-        identity = torch.eye(code.shape[1], dtype=code.dtype, device=code.device)
+        identity = code.new_ones(code.shape[1]).diag()
         return (code.T @ code - identity).square().mean()
 
 
 class Uncorrelated(Penalty):
     """‖R − I‖² / m². A latent that does not vary correlates with nothing."""
 
+    batch_margin = 1
+
     def __call__(self, code: Tensor) -> Tensor:
         centred = code - code.mean(dim=0)
-        unit = centred * torch.rsqrt(centred.square().sum(dim=0) + 1e-12)
+        unit = centred * (centred.square().sum(dim=0) + 1e-12).rsqrt()
         return 2 * (unit.T @ unit).triu(1).square().mean()
 
 
@@ -56,5 +73,7 @@ class Variational(Penalty):
         mean, log_variance = code.chunk(2, dim=1)
         return mean + (0.5 * log_variance).exp() * noise
 
-
-PENALTIES = {"ae": Penalty, "oae": Orthogonal, "uae": Uncorrelated, "beta_vae": Variational}
+    def statistics(self, code: Tensor, deviation: Tensor) -> dict[str, Tensor]:
+        _, log_variance = code.chunk(2, dim=1)
+        variance = deviation.square() + log_variance.exp().mean(dim=0)
+        return {"kl": self.divergence(code).mean(dim=0), "sampled_deviation": variance.sqrt()}

@@ -1,32 +1,52 @@
-"""The UAE and OAE need batches larger than their latent dimension."""
+"""Some penalties need batches that are larger than the latent dimension."""
 
 import math
+import pkgutil
+from collections.abc import Iterable
 
 from studyrunner.core.errors import InputError
-from studyrunner.search.dimension import Dimension, Point
+from studyrunner.core.families import family_of
+from studyrunner.search.dimension import Dimension
 from studyrunner.settings.study import Study
+from studyrunner.store.manifest import BatchMargins
+from studyrunner.store.points import Point
 
 
-def objection(point: Point, snapshots: float) -> str | None:
+def batch_margins(models: Iterable[str]) -> dict[str, int | None]:
+    """What these models' penalties say that they need. A user's own are imported to ask."""
+    penalties = {model: family_of(model).penalty for model in models}
+    return {
+        model: pkgutil.resolve_name(penalty).batch_margin if penalty else None
+        for model, penalty in penalties.items()
+    }
+
+
+def why_untrainable(point: Point, margins: BatchMargins, snapshots: float) -> str | None:
     """Why a point's penalty is meaningless on its batches, if it is."""
-    batch, model, size = min(point["batch_size"], snapshots), point["model"], point["latent_dim"]
-    needed = {"uae": size + 1, "oae": size}.get(model, 1)
-    if batch >= needed:
+    margin, batch = margins.get(point.model), min(point.batch_size, snapshots)
+    if margin is None or batch >= point.latent_dim + margin:
         return None
-    limit = "the training set has" if batch < point["batch_size"] else "the batch size is"
-    return f"{model} with latent_dim {size} needs batches of {needed}, and {limit} {batch}"
+    limit = "the training set has" if batch < point.batch_size else "the batch size is"
+    return (
+        f"{point.model} with latent_dim {point.latent_dim} needs batches of "
+        f"{point.latent_dim + margin}, and {limit} {batch}"
+    )
 
 
-def extreme(model: str, sizes: Dimension, batches: Dimension, end: int) -> Point:
-    """The point whose batch is the most (0) or the least (1) ample."""
-    return {"model": model, "latent_dim": sizes.bounds[end], "batch_size": batches.bounds[1 - end]}
+def roomiest(model: str, sizes: Dimension, batches: Dimension) -> Point:
+    """The fewest latents, in the largest batches."""
+    return Point(model, {"latent_dim": sizes.bounds[0], "batch_size": batches.bounds[1]})
 
 
-def refuse_if_all_object(study: Study, points: list[Point], snapshots: float) -> None:
-    if all(objection(point, snapshots) for point in points):
+def tightest(model: str, sizes: Dimension, batches: Dimension) -> Point:
+    """The most latents, in the smallest batches."""
+    return Point(model, {"latent_dim": sizes.bounds[1], "batch_size": batches.bounds[0]})
+
+
+def refuse_if_none_can_train(study: Study, reasons: list[str | None]) -> None:
+    if all(reasons):
         raise InputError(
-            f"no point can be trained: {objection(points[0], snapshots)}. Raise the batch size "
-            "or lower latent_dim.",
+            f"no point can be trained: {reasons[0]}. Raise the batch size or lower latent_dim.",
             ("training", "batch_size") if study.training.batch_size else ("search", "latent_dim"),
         )
 
@@ -34,14 +54,16 @@ def refuse_if_all_object(study: Study, points: list[Point], snapshots: float) ->
 def check_stated_batch(study: Study) -> None:
     """What can be refused before the data is read, which may take long."""
     search, batch = study.search, study.training.batch_size
+    if not batch:
+        return
     stated = [(model, search.latent_dim, batch) for model in search.model]
     stated += [
-        (s.model, s.latent_dim or search.latent_dim, s.batch_size or batch)
-        for s in search.start or ()
+        (start.model, start.latent_dim or search.latent_dim, start.batch_size or batch)
+        for start in search.start or ()
     ]
-    if batch:
-        points = [
-            extreme(model, Dimension.of(sizes, "", ()), Dimension.of(batches, "", ()), 0)
-            for model, sizes, batches in stated
-        ]
-        refuse_if_all_object(study, points, math.inf)
+    points = [
+        roomiest(model, Dimension.of(sizes, "", ()), Dimension.of(batches, "", ()))
+        for model, sizes, batches in stated
+    ]
+    margins = batch_margins(search.models)
+    refuse_if_none_can_train(study, [why_untrainable(p, margins, math.inf) for p in points])

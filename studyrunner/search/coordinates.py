@@ -11,8 +11,9 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from studyrunner.search.dimension import Dimension, Point
+from studyrunner.search.dimension import Dimension
 from studyrunner.search.space import Space
+from studyrunner.store.points import Point
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:
@@ -53,33 +54,36 @@ class Coordinates:
         self._model = CategoricalDistribution(tuple(space.models))
 
     def describe(self, point: Point) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
-        own = self._models[point["model"]]
-        params, kinds = {"model": point["model"]}, dict[str, BaseDistribution](model=self._model)
+        own = self._models[point.model]
+        params, kinds = (
+            dict[str, Any](model=point.model),
+            dict[str, BaseDistribution](model=self._model),
+        )
         for name in self._names:
             searched = name in own and own[name].searched
             if self._flat:
-                params[name] = _to_unit(own[name], point[name]) if searched else 0.5
+                params[name] = _to_unit(own[name], point.settings[name]) if searched else 0.5
                 kinds[name] = FloatDistribution(0, 1)
             elif searched:
-                params[own[name].label] = point[name]
+                params[own[name].label] = point.settings[name]
                 kinds[own[name].label] = _distribution(own[name])
         return params, kinds
 
     def draw(self, trial: optuna.Trial) -> Point:
         model = str(trial.suggest_categorical("model", tuple(self._models)))
         shares = {name: trial.suggest_float(name, 0, 1) for name in self._names if self._flat}
-        point: Point = {"model": model}
+        settings: dict[str, Any] = {}
         for name, dimension in self._models[model].items():
             label, (low, high) = dimension.label, dimension.bounds
             if not dimension.searched:
-                point[name] = low
+                settings[name] = low
             elif self._flat:
-                point[name] = _from_unit(dimension, shares[name])
+                settings[name] = _from_unit(dimension, shares[name])
             elif dimension.range is None:
-                point[name] = trial.suggest_categorical(label, dimension.values or ())
+                settings[name] = trial.suggest_categorical(label, dimension.values or ())
             else:
                 suggest: Callable[..., Any] = (
                     trial.suggest_float if dimension.values is None else trial.suggest_int
                 )
-                point[name] = suggest(label, low, high, log=dimension.range.log)
-        return self._fitted(point)
+                settings[name] = suggest(label, low, high, log=dimension.range.log)
+        return self._fitted(Point(model, settings))

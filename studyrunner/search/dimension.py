@@ -1,6 +1,5 @@
 """The values that one setting may take, and the points that several make."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,13 +10,7 @@ import numpy as np
 
 from studyrunner.core.errors import InputError, Key
 from studyrunner.settings.choices import MAX_GRID, Range
-
-Point = dict[str, Any]  # `model`, and a value for each of that model's settings
-
-
-def identity(point: Point) -> str:
-    stated = {name: value for name, value in point.items() if (name, value) != ("warmup_epochs", 0)}
-    return json.dumps(stated, sort_keys=True)
+from studyrunner.store.points import Point
 
 
 @dataclass(frozen=True)
@@ -68,4 +61,4 @@ def combine(model: str, dimensions: dict[str, Dimension]) -> Iterator[Point]:
         problem = f"{model} has {size:,} listed points; the limit is {MAX_GRID:,}. Use a sampler."
         raise InputError(problem, ("search",))
     for values in product(*(dimension.values or () for dimension in dimensions.values())):
-        yield {"model": model, **dict(zip(dimensions, values, strict=True))}
+        yield Point(model, dict(zip(dimensions, values, strict=True)))

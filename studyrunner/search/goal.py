@@ -3,7 +3,6 @@
 The sampler, successive halving and the recommendation all ask this module (docs/methods.md).
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Protocol
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from studyrunner.store.folder import StudyFolder
+from studyrunner.store.results import Assessment
 
 CORRELATION = 0.15  # the largest `rms_corr` of disentangled latents, unless the study sets it
 _PAIR = 0.5  # the largest correlation of any two of them, which an RMS over many pairs would hide
@@ -37,9 +37,9 @@ class Disentangled(StrEnum):
     UNTOLD = "too few to tell"
 
 
-def scores_of(*rows: Mapping[str, Any]) -> dict[str, Numbers]:
-    """The rows' scores as a table."""
-    return {name: np.array([row.get(name) for row in rows], float) for name in COLUMNS}
+def scores_of(assessment: Assessment) -> dict[str, Numbers]:
+    """A run's scores, as a table of one row."""
+    return {name: np.array([assessment.score(name)], float) for name in COLUMNS}
 
 
 def _column(scores: Scores, name: str) -> Numbers:
@@ -56,7 +56,7 @@ class Goal:
 
     @classmethod
     def of(cls, folder: StudyFolder) -> "Goal":
-        study, predicts = folder.manifest["study"], folder.manifest["objectives"][0]
+        study, predicts = folder.manifest.study, folder.manifest.objectives[0]
         return cls(
             error="prediction_error" if predicts == "prediction_error" else "nmse",
             error_factor=study["recommend"]["error_factor"],

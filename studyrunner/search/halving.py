@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from studyrunner.core.metrics import METRICS, Kind
 from studyrunner.search.goal import Goal, scores_of
-from studyrunner.store.table import MAXIMISED, Row
+from studyrunner.store.results import Assessment, Status
 
 RUNGS = (0.2, 0.5)
 FEWEST_PEERS = 8
@@ -33,28 +34,28 @@ class Judge:
     goal: Goal
     objectives: Sequence[str] = ()  # those that the study file states
 
-    def costs(self, row: Row) -> Costs:
-        costs = {name: float(v[0]) for name, v in self.goal.trade_offs(scores_of(row)).items()}
+    def costs(self, run: Assessment) -> Costs:
+        costs = {name: float(v[0]) for name, v in self.goal.trade_offs(scores_of(run)).items()}
         for name in self.objectives:
-            value = np.nan if row.get(name) is None else row[name]
-            floor = self.goal.correlation if name.endswith("_corr") else 0
-            costs.setdefault(name, np.maximum(1 - value if name in MAXIMISED else value, floor))
-        useless = row["status"] == "collapsed"
+            metric, value = METRICS[name], run.score(name)
+            floor = self.goal.correlation if metric.kind is Kind.CORRELATION else 0
+            costs.setdefault(name, np.maximum(1 - value if metric.maximised else value, floor))
+        useless = run.status == Status.COLLAPSED
         return {name: np.inf if useless or np.isnan(cost) else cost for name, cost in costs.items()}
 
-    def promising(self, row: Row, peers: list[Costs], *, final: bool) -> bool:
+    def promising(self, run: Assessment, peers: list[Costs], *, final: bool) -> bool:
         """Whether it does well for the goal, or for the objectives that the study file states."""
         if len(peers) < FEWEST_PEERS:
             return True
-        if not final and not row["nmse"] < _LEARNING * row["mean_nmse"]:
+        if not final and not run.score("nmse") < _LEARNING * run.score("mean_nmse"):
             return True
-        everyone = [self.costs(row), *peers[-200:]]
+        everyone = [self.costs(run), *peers[-200:]]
         if self.objectives and _first_is_among_the_best(everyone, self.objectives):
             return True
         # Early errors say little about the last, so a run with few latents gets its chance.
         if (final or self.objectives) and not self._within_reach(everyone[0], peers):
             return False
-        return _first_is_among_the_best(everyone, list(self.goal.trade_offs(scores_of(row))))
+        return _first_is_among_the_best(everyone, list(self.goal.trade_offs(scores_of(run))))
 
     def _within_reach(self, costs: Costs, peers: list[Costs]) -> bool:
         """Whether other seeds could still make it accurate, without which no point wins."""
@@ -65,7 +66,7 @@ class Judge:
 def _first_is_among_the_best(everyone: list[Costs], metrics: Sequence[str]) -> bool:
     """Points are ranked by how many others beat them on all the metrics at once."""
     costs = np.array([[own[name] for name in metrics] for own in everyone])
-    errors = np.isin(metrics, ("nmse", "mse", "energy", "prediction_error"))
+    errors = [METRICS[name].kind in (Kind.ERROR, Kind.EXPLAINED) for name in metrics]
     others, one = costs[:, None] * np.where(errors, _ERROR_MARGIN, 1), costs[None]
     beaten = ((others <= one).all(axis=2) & (others < one).any(axis=2)).sum(axis=0)
     return bool((beaten < beaten[0]).sum() < _KEPT * len(costs))

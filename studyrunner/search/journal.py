@@ -10,23 +10,22 @@ from optuna.storages import BaseStorage
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
+from studyrunner.core.metrics import METRICS
 from studyrunner.search.coordinates import Coordinates
-from studyrunner.search.dimension import Point
 from studyrunner.search.space import Space
 from studyrunner.search.standing import Standing
-from studyrunner.store.table import MAXIMISED
+from studyrunner.store.points import Point
+from studyrunner.store.results import Status
 
 # Only a complete trial can be among the best, so only sound, fully trained points are complete.
-_STATES = {"finished": TrialState.COMPLETE, "stopped": TrialState.PRUNED}
+_STATES = {Status.FINISHED: TrialState.COMPLETE, Status.STOPPED: TrialState.PRUNED}
 
 
 class Journal:
     def __init__(self, space: Space, storage: BaseStorage) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
-        directions: list[Any] = [
-            "maximize" if name in MAXIMISED else "minimize" for name in space.objectives
-        ]
+        directions = [METRICS[name].direction for name in space.objectives]
         self._space, self._storage = space, storage
         self._coordinates = Coordinates(space, flat=False)
         self._study = optuna.create_study(
@@ -58,13 +57,13 @@ class Journal:
             state = TrialState.FAIL
         elif state == TrialState.COMPLETE and not counts:
             state = TrialState.PRUNED
-        attributes: dict[str, Any] = {"point": number, "status": standing.status}
+        attributes: dict[str, Any] = {"point": number, "status": standing.status.value}
         if aligned:
             attributes["aligned"] = True
         if point in self._space:
             params, kinds = self._coordinates.describe(point)
         else:  # a starting point, or one from before the search space changed
-            params, kinds, attributes = {}, {}, attributes | point
+            params, kinds, attributes = {}, {}, attributes | point.plain()
         scores = values if state == TrialState.COMPLETE else None
         while len(self._trials) < number:
             self._trials.append(self._storage.create_new_trial(self._id))

@@ -1,14 +1,34 @@
-"""A run as the scheduler hands it out."""
+"""A run as the ledger hands it out."""
 
+import re
 from dataclasses import dataclass
-from typing import Any
 
 from studyrunner.core.recipes import RunSpec
+from studyrunner.store.folder import FORMAT_VERSION
+from studyrunner.store.points import Point
+from studyrunner.store.results import RunOutcome, RunResult
 
 
 @dataclass(frozen=True)
 class Run:
-    id: str
-    row: dict[str, Any]  # the columns that are known before it starts
+    point_number: int
+    point: Point
     spec: RunSpec
     rungs: list[int]  # epochs at which to report full metrics
+
+    @property
+    def id(self) -> str:
+        model = re.sub(r"\W", "_", self.point.model.rsplit(":", 1)[-1])
+        return f"p{self.point_number:04d}-{model}-m{self.point.latent_dim}-s{self.spec.seed}"
+
+    def result(self, outcome: RunOutcome) -> RunResult:
+        return RunResult(
+            **vars(outcome),
+            run_id=self.id,
+            point_number=self.point_number,
+            seed=self.spec.seed,
+            point=self.point,
+            applied_weight=None if self.point.weight is None else self.spec.weight,
+            format_version=FORMAT_VERSION,
+            aligned=False,
+        )

@@ -3,19 +3,18 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import optuna
 from optuna.trial import TrialState
 
+from studyrunner.core.metrics import METRICS
 from studyrunner.search.coordinates import Coordinates
-from studyrunner.search.dimension import Point, identity
 from studyrunner.search.goal import Goal
 from studyrunner.search.space import Space
 from studyrunner.search.standing import Standing
-from studyrunner.store.table import MAXIMISED
+from studyrunner.store.points import Point
+from studyrunner.store.results import Status
 
-_ERRORS = ("nmse", "mse", "prediction_error")  # compared by ratio, so sampled on a log scale
 _ATTEMPTS, _RANDOM_ATTEMPTS = 10, 2000
 _FEASIBLE = "all seeds learned"
 
@@ -57,14 +56,14 @@ class Sampler:
         """A point that is new and can be trained; None if there is none left."""
 
         def fresh(point: Point) -> bool:
-            return identity(point) not in tried and not self._space.objection(point)
+            return point.identity not in tried and not self._space.why_untrainable(point)
 
         if self._space.study.search.sampler != "grid":
             for _ in range(_ATTEMPTS if self._learns else 0):
                 study = self._study = self._study or self._rebuilt()
                 trial = study.ask()
                 if fresh(point := self._own.draw(trial)):
-                    self._open[identity(point)] = trial
+                    self._open[point.identity] = trial
                     return point
                 study.tell(trial, state=TrialState.FAIL)
             for _ in range(_RANDOM_ATTEMPTS if self._listed is None else 100):
@@ -73,11 +72,11 @@ class Sampler:
         return next(filter(fresh, self._grid), None)
 
     def tell(self, point: Point, standing: Standing) -> None:
-        trial = self._open.pop(identity(point), None)
-        lowest = standing.status == "finished" and standing.scores["nmse"] < self._best["nmse"]
+        trial = self._open.pop(point.identity, None)
+        lowest = standing.status == Status.FINISHED and standing.scores["nmse"] < self._best["nmse"]
         if lowest and self._pursues_goal:
             self._best, self._study = standing.scores, None
-        if standing.status == "failed":  # the machine's fault, which says nothing of the point
+        if standing.status == Status.FAILED:  # the machine's fault, which says nothing of the point
             if trial and self._study:
                 self._study.tell(trial, state=TrialState.FAIL)
         elif self._learns and point in self._space:
@@ -89,9 +88,7 @@ class Sampler:
                 self._study.add_trial(self._trial(point, standing))
 
     def _rebuilt(self) -> optuna.Study:
-        directions: list[Any] = [
-            "maximize" if name in MAXIMISED else "minimize" for name in self._objectives
-        ]
+        directions = [METRICS[name].direction for name in self._objectives]
         if self._pursues_goal:
             directions.append("minimize")
         study = optuna.create_study(directions=directions, sampler=self._sampler)
@@ -123,6 +120,8 @@ class Sampler:
 
     @staticmethod
     def _for_sampler(objective: str, score: float) -> float:
+        """Errors are compared by their ratio, so they are sampled on a log scale."""
+        metric = METRICS[objective]
         if not math.isfinite(score):
-            return 0.0 if objective in (*MAXIMISED, *_ERRORS) else 1.0
-        return math.log10(max(score, 1e-300)) if objective in _ERRORS else score
+            return 0.0 if metric.maximised or metric.is_error else 1.0
+        return math.log10(max(score, 1e-300)) if metric.is_error else score

@@ -6,42 +6,41 @@ from dataclasses import dataclass
 import numpy as np
 
 from studyrunner.search import goal
-from studyrunner.store.table import Row
+from studyrunner.store.results import TRAINED, UNSCORED, RunResult, Status
 
-_WORST_FIRST = ("diverged", "collapsed", "stopped", "finished")
+_WORST_FIRST = (Status.DIVERGED, Status.COLLAPSED, Status.STOPPED, Status.FINISHED)
 
 
 @dataclass(frozen=True)
 class Standing:
-    status: str  # of its worst seed; `failed` only if every seed failed
+    status: Status  # of its worst seed; failed only if every seed failed
     scores: dict[str, float]  # means over its seeds; NaN for what could not be measured
 
     @classmethod
-    def of(cls, rows: Sequence[Row], objectives: Iterable[str]) -> "Standing":
-        statuses = {row["status"] for row in rows}
-        scored = [row for row in rows if row["status"] not in ("failed", "diverged")]
+    def of(cls, results: Sequence[RunResult], objectives: Iterable[str]) -> "Standing":
+        statuses = {result.status for result in results}
+        scored = [result for result in results if result.status not in UNSCORED]
         scores = {
-            name: _mean(np.array([row.get(name) for row in scored], float), name)
+            name: _mean(np.array([result.score(name) for result in scored], float), name)
             for name in (*goal.COLUMNS, *objectives)
         }
-        return cls(next((s for s in _WORST_FIRST if s in statuses), "failed"), scores)
+        return cls(next((s for s in _WORST_FIRST if s in statuses), Status.FAILED), scores)
 
     @property
     def sound(self) -> bool:
-        return self.status in ("finished", "stopped")
+        return self.status in (Status.FINISHED, Status.STOPPED)
 
 
-def by_point(rows: Iterable[Row]) -> dict[int, list[Row]]:
-    grouped: dict[int, list[Row]] = {}
-    for row in rows:
-        grouped.setdefault(row["point"], []).append(row)
+def by_point(results: Iterable[RunResult]) -> dict[int, list[RunResult]]:
+    grouped: dict[int, list[RunResult]] = {}
+    for result in results:
+        grouped.setdefault(result.point_number, []).append(result)
     return grouped
 
 
-def has_newer_runs(rows: Iterable[Row]) -> bool:
+def has_newer_runs(results: Iterable[RunResult]) -> bool:
     """Whether any was trained since format version 1, so that aligned runs are set aside."""
-    trained = (row for row in rows if row["status"] in ("finished", "collapsed"))
-    return any(row["format_version"] > 1 for row in trained)
+    return any(result.status in TRAINED and result.format_version != 1 for result in results)
 
 
 def _mean(values: goal.Numbers, name: str) -> float:

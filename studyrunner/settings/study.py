@@ -14,7 +14,8 @@ from pydantic import (
 )
 
 from studyrunner.core.errors import InputError, suggest
-from studyrunner.core.model_spec import SERIES_MODEL, is_custom
+from studyrunner.core.families import FAMILIES, family_of, is_custom
+from studyrunner.core.metrics import OBJECTIVES
 from studyrunner.settings.base import (
     Count,
     Duration,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     Epochs = Any
     Groups = Any
     Copies = Any
+    Objective = str
 else:
     Counts, Naturals = choice_of(Count), choice_of(Natural)
     Rates, Weights = choice_of(Positive), choice_of(NonNegative)
@@ -45,32 +47,14 @@ else:
     Epochs = choice_of(Annotated[Count, Field(le=1_000_000)])
     Groups = choice_of(Annotated[Count, Field(le=100)])
     Copies = choice_of(Annotated[Natural, Field(le=1000)])
+    Objective = Literal[OBJECTIVES]
 
-SERIES_DEFAULTS = {
-    "groups": 3,
-    "group_dim": 8,
-    "width": 64,
-    "resamples": 3,
-    "amplitude": 0.3,
-    "offset": 0.3,
-}
-MODEL_KEYS = {
-    "ae": (),
-    "oae": ("weight", "warmup_epochs"),
-    "uae": ("weight", "warmup_epochs"),
-    "beta_vae": ("weight", "warmup_epochs"),
-    SERIES_MODEL: ("weight", *SERIES_DEFAULTS, "batch_size"),
-}
-Objective = Literal[
-    "nmse", "mse", "energy", "prediction_error", "rms_corr", "max_abs_corr", "det_r",
-    "det_r_active", "active", "needed",
-]  # fmt: skip
 _IMPORT = r"[A-Za-z_][\w.]*:[A-Za-z_]\w*"
 
 
 def _known_model(name: str) -> str:
-    if name not in MODEL_KEYS and not re.fullmatch(_IMPORT, name):
-        raise ValueError(f"unknown model '{name}'. {suggest(name, MODEL_KEYS)}")
+    if name not in FAMILIES and not re.fullmatch(_IMPORT, name):
+        raise ValueError(f"unknown model '{name}'. {suggest(name, FAMILIES)}")
     return name
 
 
@@ -101,22 +85,32 @@ class ModelSettings(Section):
         return {k: v for k in ModelSettings.model_fields if (v := getattr(self, k)) is not None}
 
     def check_for(self, model: str, *key: str, besides: tuple[str, ...] = ()) -> None:
-        allowed = MODEL_KEYS.get(model, MODEL_KEYS["uae"])
+        allowed = family_of(model).settings
         for name in self.given().keys() - {*allowed, *besides}:
             raise InputError(f"{model} has no such setting. {suggest(name, allowed)}", (*key, name))
 
 
-class Start(ModelSettings):
+class SearchedTraining(Section):
+    """The settings of training that can be searched. One with no value is no part of a point."""
+
+    batch_size: Counts | None = None
+    learning_rate: Rates | None = None
+    """At the peak of the recipe's schedule."""
+    epochs: Epochs | None = None
+
+
+TRAINING_KEYS = tuple(SearchedTraining.model_fields)
+
+
+class Start(SearchedTraining, ModelSettings):
     """Points to train first, with every seed and to the end. Lists are combined as in a grid."""
 
     model: ModelName
     latent_dim: Counts | None = None
-    learning_rate: Rates | None = None
-    epochs: Epochs | None = None
 
     @model_validator(mode="after")
     def _fits_model(self) -> Self:
-        self.check_for(self.model, besides=("batch_size",))
+        self.check_for(self.model, besides=TRAINING_KEYS)
         return self
 
 
@@ -172,12 +166,8 @@ class Search(Section):
         return list(dict.fromkeys([*self.model, *(start.model for start in self.start or ())]))
 
 
-class Training(Section):
+class Training(SearchedTraining):
     recipe: Annotated[Literal["fast", "paper"], Name] = "fast"
-    epochs: Epochs | None = None
-    batch_size: Counts | None = None
-    learning_rate: Rates | None = None
-    """At the peak of the recipe's schedule."""
     reference_variance: Positive = 1.0
     """The variance of the data for which weights are stated; they are divided by it."""
     prune_from_epoch: Count | None = None
@@ -232,5 +222,5 @@ class Study(Section):
     def objectives(self, *, parametric: bool) -> list[str]:
         if self.search.objectives:
             return list(dict.fromkeys(self.search.objectives))
-        predicts = parametric and SERIES_MODEL in self.search.models
+        predicts = parametric and any(family_of(m).predicts_by_default for m in self.search.models)
         return ["prediction_error"] if predicts else ["nmse", "rms_corr", "needed"]

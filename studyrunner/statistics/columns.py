@@ -5,27 +5,23 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner.data import series
-from studyrunner.data.description import TRAINING, VALIDATION, Description
+from studyrunner.data.description import TRAINING, Description
+from studyrunner.data.sampling import Sampling
 from studyrunner.statistics.correlation import rms_interval
 from studyrunner.statistics.latents import Latents
 
 
 def correlation_columns(
-    about: Description,
+    description: Description,
+    sampling: Sampling,
     z: NDArray[np.float32],
     removal_cost: NDArray[np.float64],
     needed: float,
-    *,
-    takes_series: bool,
 ) -> dict[str, float]:
     """For the latents that `rms_corr` is taken over; `z` has a row for each of the samples."""
-    if takes_series:
-        training = judged = z[series.series_roles(about) == TRAINING]
-        simulation: NDArray[np.int64] | None = np.arange(len(training))
-    else:
-        training, judged = z[about.role == TRAINING], z[about.role == VALIDATION]
-        simulation = about.independent_simulations(VALIDATION)
+    roles = sampling.roles(description)
+    training, judged = z[roles == TRAINING], z[roles == sampling.judged_role]
+    simulation = sampling.independent_units(description, sampling.judged_role)
     ranking = np.argsort(-removal_cost, kind="stable")
     count = int(np.fmax(2, needed))
     held_out, trained = Latents.of(judged), Latents.of(training)

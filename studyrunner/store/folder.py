@@ -1,6 +1,5 @@
 """The study folder: the one source of truth, laid out as docs/study-folder.md describes."""
 
-import math
 import os
 import re
 from contextlib import AbstractContextManager
@@ -11,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 from studyrunner.core import files, locks
 from studyrunner.core.errors import DamagedFileError, InputError, warn
 from studyrunner.data.description import Description
+from studyrunner.store.manifest import Manifest
+from studyrunner.store.points import PointRecord
+from studyrunner.store.results import RunResult, Status
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -21,10 +23,6 @@ FORMAT_VERSION = 2
 MANIFEST, BASELINES, TEST_SCORES = "study.json", "data/baselines.json", "test.json"
 REFERENCE, BASELINE_ERRORS, TEST_ERRORS = "data/reference.npz", "data/baselines.npz", "test.npz"
 WEIGHTS, DETAILS, LATENTS = "weights.safetensors", "details.npz", "latents.npz"
-FURTHER_SETTINGS = (  # of a run's row, after its model, latent_dim and weight
-    "learning_rate", "batch_size", "planned_epochs", "warmup_epochs", "groups", "group_dim",
-    "width", "resamples", "amplitude", "offset",
-)  # fmt: skip
 _RUN_ID = re.compile(r"\w[\w.-]*")
 RELAUNCH = "Launching the study again makes it anew."
 
@@ -71,7 +69,7 @@ class StudyFolder:
             raise DamagedFileError(folder.path / MANIFEST, RELAUNCH)
         if not folder.exists:
             raise InputError(f"{path} is no study folder: it has no {MANIFEST} of a study.")
-        check_version(folder.manifest["format_version"], folder.path)
+        check_version(files.read_json(folder.path / MANIFEST)["format_version"], folder.path)
         return folder
 
     @property
@@ -87,17 +85,17 @@ class StudyFolder:
         return all((self.path / name).is_file() for name in marks) and not self.exists
 
     @cached_property
-    def manifest(self) -> dict[str, Any]:
-        return dict(files.read_json(self.path / MANIFEST))
+    def manifest(self) -> Manifest:
+        return Manifest.from_plain(files.read_json(self.path / MANIFEST))
 
     @cached_property
     def study(self) -> "Study":
         from studyrunner.settings.study import Study
 
-        return Study.model_validate(self.manifest["study"])
+        return Study.model_validate(self.manifest.study)
 
     @cached_property
-    def about(self) -> Description:
+    def description(self) -> Description:
         if not (self.data / "description.json").exists():
             raise InputError(
                 f"{self.path} is not fully set up yet. Wait for its launch, or repeat it."
@@ -106,11 +104,6 @@ class StudyFolder:
             return Description.load(self.data)
         except DamagedFileError as error:
             raise error.remedied(RELAUNCH) from None
-
-    @property
-    def first_format(self) -> int:
-        """The format version that the folder's earliest runs were made in."""
-        return int(self.manifest.get("first_format", self.manifest["format_version"]))
 
     def optional(self, name: str) -> dict[str, Any]:
         """A JSON file that may not have been written yet. A damaged one is named, and left out."""
@@ -132,29 +125,26 @@ class StudyFolder:
         paths = (self.path / "points").glob("*.json")
         return dict(sorted((int(path.stem), path) for path in paths if path.stem.isdecimal()))
 
-    def points(self) -> list[dict[str, Any]]:
+    def points(self) -> list[PointRecord]:
         """In order. A damaged file's point is taken from its runs, if it has any."""
-        records = []
+        records: list[PointRecord | None] = []
         for number, path in self.point_files().items():
             try:
-                records.append(files.read_json(path))
+                records.append(PointRecord.from_plain(files.read_json(path)))
             except DamagedFileError:
                 records.append(self.rebuilt_point(number))
         return list(filter(None, records))
 
-    def rebuilt_point(self, number: int) -> dict[str, Any] | None:
-        """A point's record, from the settings in its runs' rows."""
+    def rebuilt_point(self, number: int) -> PointRecord | None:
+        """A point's record, from its runs' results."""
         own = [run_id for run_id in self.run_ids() if run_id.startswith(f"p{number:04d}-")]
-        rows = list(filter(None, map(self.read_result, own)))
-        if not rows:
+        result = next(filter(None, map(self.read_result, own)), None)
+        if result is None:
             return None
-        names = ("model", "latent_dim", "weight", *FURTHER_SETTINGS)
-        point = {name: rows[0][name] for name in names if name in rows[0]}
-        point["epochs"] = point.pop("planned_epochs")
-        return {"number": number, "point": point, "promoted": True if len(own) > 1 else None}
+        return PointRecord(number, result.point, promoted=True if len(own) > 1 else None)
 
-    def save_point(self, record: dict[str, Any]) -> None:
-        files.write_json(self.path / "points" / f"{record['number']:04d}.json", record)
+    def save_point(self, record: PointRecord) -> None:
+        files.write_json(self.path / "points" / f"{record.number:04d}.json", record.plain())
 
     def run(self, run_id: str) -> Path:
         return self.path / "runs" / _checked(run_id)
@@ -179,15 +169,15 @@ class StudyFolder:
         except DamagedFileError as error:
             raise of_run(error) from None
 
-    def read_result(self, run_id: str) -> dict[str, Any] | None:
-        return self.optional(f"runs/{run_id}/result.json") or None
+    def read_result(self, run_id: str) -> RunResult | None:
+        row = self.optional(f"runs/{run_id}/result.json")
+        return RunResult.from_row(row) if row else None
 
-    def save_result(self, row: dict[str, Any]) -> None:
+    def save_result(self, result: RunResult) -> None:
         """The last write of a run: with it the run counts as ended."""
-        plain = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in row.items()}
-        files.write_json(self.result(row["run_id"]), plain)
-        if row["status"] != "failed":
-            self.checkpoint(row["run_id"]).unlink(missing_ok=True)
+        files.write_json(self.result(result.run_id), result.row())
+        if result.status != Status.FAILED:
+            self.checkpoint(result.run_id).unlink(missing_ok=True)
 
     def lock(self, patience: float = 3) -> AbstractContextManager[int]:
         """One launch at a time."""

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from studyrunner.core.architecture import Architecture
-from studyrunner.core.model_spec import SERIES_MODEL, ModelSpec
+from studyrunner.core.model_spec import ModelSpec
 from studyrunner.core.recipes import RunSpec
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.data.snapshots import Samples
@@ -31,7 +31,7 @@ _SHAPE = (2, 12, 10)
 _SERIES = {"groups": 2, "group_dim": 2, "width": 8, "resamples": 0, "amplitude": 0, "offset": 0}
 _MODELS = (
     ModelSpec("uae", 3, Architecture(_SHAPE, (8,), (16,), "elu")),
-    ModelSpec(SERIES_MODEL, 2, Architecture(_SHAPE, (), (), ""), options=_SERIES),
+    ModelSpec("lsh_vae", 2, Architecture(_SHAPE, (), (), ""), options=_SERIES),
 )
 
 
@@ -54,7 +54,7 @@ def _comparisons(device: torch.device) -> Iterator[tuple[str, Tensor, Tensor, fl
     """What is compared, its value on the device and on the CPU, and the tolerance."""
     samples = _waves()
     for model in _MODELS:
-        recipe = "paper_series" if model.takes_series else "paper"
+        recipe = model.family.recipe("paper", network=None)
         spec = RunSpec(model, 0.1, 0, recipe, epochs=4, batch_size=16, learning_rate=3e-3)
         tried = Trainer(spec, Batches(samples, device))
         plain = Trainer(spec, Batches(samples, _CPU), tuned=False)

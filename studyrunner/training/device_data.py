@@ -3,7 +3,7 @@
 import torch
 
 from studyrunner.core.model_spec import ModelSpec
-from studyrunner.data.series import as_series
+from studyrunner.data.sampling import Sampling, sampling_of
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.models.batches import Batches
 
@@ -13,14 +13,13 @@ class DeviceData:
 
     def __init__(self, snapshots: Snapshots, device: torch.device) -> None:
         self.snapshots, self.device = snapshots, device
-        self._batches: dict[bool, Batches] = {}
+        self._batches: dict[Sampling, Batches] = {}
 
     def batches(self, spec: ModelSpec) -> Batches:
-        series = spec.takes_series
-        if series not in self._batches:
-            samples = as_series(self.snapshots) if series else self.snapshots.samples
-            self._batches[series] = Batches(samples, self.device)
-        return self._batches[series]
+        sampling = sampling_of(spec.model)
+        if sampling not in self._batches:
+            self._batches[sampling] = Batches(sampling.samples(self.snapshots), self.device)
+        return self._batches[sampling]
 
     @property
     def resident_bytes(self) -> int:

@@ -16,29 +16,29 @@ class Errors:
 
     squares: Vector
     spread: Vector  # of the data about the training mean
-    weight: Vector
+    sizes: Vector  # of the cells that the sums cover
     sample_squares: NDArray[np.float64]  # (sample, field): the terms of `squares`
 
     @property
     def sample_nmse(self) -> NDArray[np.float32]:
         """As (sample, field), without the constant fields. Its mean is `nmse`."""
-        varies = self.weight > 0
-        mean_weight = self.weight[varies] / len(self.sample_squares)
-        return np.asarray(self.sample_squares[:, varies] / mean_weight, np.float32)
+        varies = self.sizes > 0
+        mean_size = self.sizes[varies] / len(self.sample_squares)
+        return np.asarray(self.sample_squares[:, varies] / mean_size, np.float32)
 
     def mean(self, sums: Vector) -> float:
-        return float((sums[self.weight > 0] / self.weight[self.weight > 0]).mean())
+        return float((sums[self.sizes > 0] / self.sizes[self.sizes > 0]).mean())
 
-    def metrics(self, about: Description) -> dict[str, float]:
-        squares, spread = self.squares * about.scale**2, self.spread * about.scale**2
+    def metrics(self, description: Description) -> dict[str, float]:
+        squares, spread = self.squares * description.scale**2, self.spread * description.scale**2
         with np.errstate(divide="ignore", invalid="ignore"):
             metrics = {
                 "nmse": self.mean(self.squares),
                 "mean_nmse": self.mean(self.spread),
-                "mse": squares.sum() / self.weight.sum(),
+                "mse": squares.sum() / self.sizes.sum(),
                 "energy": 1 - squares.sum() / spread.sum(),
             }
-            for index, name in enumerate(about.fields if len(about.fields) > 1 else ()):
-                metrics[f"mse_{name}"] = squares[index] / self.weight[index]
+            for index, name in enumerate(description.fields if len(description.fields) > 1 else ()):
+                metrics[f"mse_{name}"] = squares[index] / self.sizes[index]
                 metrics[f"energy_{name}"] = 1 - squares[index] / spread[index]
         return {name: float(v) if np.isfinite(v) else np.nan for name, v in metrics.items()}

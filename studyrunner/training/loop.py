@@ -7,17 +7,13 @@ from collections.abc import Callable, Hashable
 import torch
 from torch import Tensor
 
-from studyrunner.core.model_spec import is_custom
+from studyrunner.core.families import is_custom
 from studyrunner.core.recipes import RECIPES, RunSpec, batch_count
-from studyrunner.models import gpu
 from studyrunner.models.batches import Batches
-from studyrunner.models.build import build
-from studyrunner.models.hierarchical import Hierarchical
-from studyrunner.models.network import Autoencoder
+from studyrunner.models.build import build_for_training
 from studyrunner.training.capture import Replayer
 from studyrunner.training.evaluation import Evaluator
 from studyrunner.training.graphs import Recorder, cuda_recorder
-from studyrunner.training.objectives import SeriesObjective, SnapshotObjective
 from studyrunner.training.optimisers import OPTIMISERS
 
 CURVE = ("mse", "penalty", "nmse")  # per epoch; `nmse` is NaN where it was not measured
@@ -42,28 +38,14 @@ class Trainer:
         recorder: Recorder | None = None,
     ) -> None:
         self.spec, self._device = spec, batches.device
-        on_cpu = self._device.type == "cpu"
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(spec.seed)
-            self.network = build(spec.model, tuned=tuned and on_cpu).to(self._device)
-        self._slow_layers = None
-        if tuned and not on_cpu and not spec.model.factory and not spec.model.takes_series:
-            self._slow_layers = gpu.tune(
-                spec.model.architecture, self.network.encoder, self.network.decoder
-            )
-        self._batches, self._part = batches, spec.model.part_size(self._device.type)
-        self.evaluator = Evaluator(self.network, batches, self._part)
-        self._objective: SnapshotObjective | SeriesObjective
-        if isinstance(self.network, Hierarchical):
-            self._objective = SeriesObjective(spec.model, self.network, batches)
-        else:
-            assert isinstance(self.network, Autoencoder)
-            self._objective = SnapshotObjective(
-                spec.model, self.network, batches, in_parts=tuned and on_cpu
-            )
+        self.network = build_for_training(spec.model, spec.seed, self._device, tuned=tuned)
+        self._batches = batches
+        self.evaluator = Evaluator(self.network, batches, spec.model.part_size(self._device.type))
+        in_parts = tuned and self._device.type == "cpu"
+        self.objective = self.network.objective(spec.model, batches, in_parts=in_parts)
         self._recipe = RECIPES[spec.recipe]
         self._optimiser = OPTIMISERS[self._recipe.optimiser](self.network)
-        self.batches_per_epoch = batch_count(len(self._objective.indices), spec.batch_size)
+        self.batches_per_epoch = batch_count(len(self.objective.indices), spec.batch_size)
         self.steps = 0
         self.curve = torch.full((spec.epochs, len(CURVE)), torch.nan, dtype=torch.float64)
         self._rate, self._weight = torch.zeros((2,), device=self._device)
@@ -74,7 +56,7 @@ class Trainer:
         self._plan: tuple[int, list[tuple[Tensor, Tensor]]] = (-1, [])
         self._replayer = None
         if recorder or (tuned and batches.resident):
-            watched = [*self.network.modules(), *filter(None, [self._objective.penalty])]
+            watched = [*self.network.modules(), *self.objective.helpers]
             self._replayer = Replayer(recorder or cuda_recorder(), self._tensors(), watched)
             self._replayer.take_recorder()
 
@@ -88,13 +70,13 @@ class Trainer:
         refusal = self._replayer and self._replayer.refusal
         found = [
             self._batches.why_not_resident,
-            self._slow_layers,
+            self.network.slowdown,
             refusal and f"it is trained with the eager step, as {refusal}",
         ]
         return [slowdown for slowdown in found if slowdown]
 
     def _tensors(self) -> list[Tensor]:
-        own = [self._sums, self._objective.alive]
+        own = [self._sums, self.objective.alive]
         return [*self.network.parameters(), *self.network.buffers(), *self._optimiser.state(), *own]
 
     def _saved(self, steps: Tensor) -> list[Tensor]:
@@ -141,9 +123,9 @@ class Trainer:
     def _batches_of(self, epoch: int) -> list[tuple[Tensor, Tensor]]:
         if self._plan[0] != epoch:
             random = torch.Generator().manual_seed(self.spec.seed * 1_000_003 + epoch)
-            indices = self._objective.indices
+            indices = self.objective.indices
             order = indices[torch.randperm(len(indices), generator=random)]
-            noise = torch.randn((len(order), self._objective.noise_width), generator=random)
+            noise = torch.randn((len(order), self.objective.noise_width), generator=random)
             pieces = (
                 t.to(self._device).tensor_split(self.batches_per_epoch) for t in (order, noise)
             )
@@ -157,13 +139,13 @@ class Trainer:
             work(*inputs)
 
     def _step(self, indices: Tensor, noise: Tensor) -> None:
-        self._sums += self._objective.backward(indices, noise, self._weight)
+        self._sums += self.objective.backward(indices, noise, self._weight)
         self._optimiser.step(self._rate)
         self._hold_pruned()
 
     def _hold_pruned(self) -> None:
-        if self.spec.prune_from_epoch and isinstance(self.network, Autoencoder):
-            self.network.prune(self._objective.alive)
+        if self.spec.prune_from_epoch:
+            self.network.prune(self.objective.alive)
 
     def _end_epoch(self, done: int) -> None:
         means = self._sums.cpu() / self.batches_per_epoch
@@ -176,7 +158,7 @@ class Trainer:
             )
         if self.spec.prune_from_epoch and done >= self.spec.prune_from_epoch:
             deviation = means[2:].sqrt().to(self._device)
-            self._objective.alive *= deviation >= self.spec.prune_threshold * deviation.max()
+            self.objective.alive *= deviation >= self.spec.prune_threshold * deviation.max()
             self._hold_pruned()
         if done % -(-self.spec.epochs // _VALIDATIONS) == 0 or done == self.spec.epochs:
             self.curve[done - 1, 2] = nmse = self.evaluator.nmse()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from studyrunner.models.kernels import product
+from studyrunner.models.cpu_kernels import product
 from studyrunner.models.streams import side_by_side
 from studyrunner.training.orthonormal import orthonormalised
 

@@ -11,7 +11,7 @@ from studyrunner.core.recipes import RunSpec
 from studyrunner.models.batches import DATA_SHARE
 from studyrunner.training import card
 from studyrunner.training.device_data import DeviceData
-from studyrunner.training.run import Training
+from studyrunner.training.run import TrainingRun
 
 _CONTEXT = 700 << 20  # what CUDA itself takes per process
 _HEADROOM = 1.5
@@ -28,7 +28,7 @@ def _standing_still(spec: RunSpec) -> RunSpec:
 def seconds_per_epoch(spec: RunSpec, data: DeviceData) -> float:
     """On a CPU."""
     try:
-        training = Training(_standing_still(spec), data)
+        training = TrainingRun(_standing_still(spec), data)
         training.advance(spec.epochs, seconds=0)  # the first step chooses kernels
         before, began = training.trainer.steps, time.monotonic()
         training.advance(spec.epochs, seconds=0.5)
@@ -42,7 +42,7 @@ def seconds_per_epoch(spec: RunSpec, data: DeviceData) -> float:
 
 def _rehearse(spec: RunSpec, data: DeviceData) -> list[str]:
     """Trains briefly and then scores, as that may take more memory. Returns what slows it."""
-    training = Training(_standing_still(spec), data)
+    training = TrainingRun(_standing_still(spec), data)
     for _ in range(_STEPS):
         if training.advance(spec.epochs, seconds=0):
             break

@@ -1,18 +1,19 @@
-"""One run from start or checkpoint to its row and its files."""
+"""One run from start or checkpoint to its outcome and its files."""
 
 import json
 import time
-from typing import Any
 
 import safetensors.torch
 import torch
 
 from studyrunner.core import files
 from studyrunner.core.recipes import RunSpec
-from studyrunner.store.folder import DETAILS
+from studyrunner.models.trained import weights_file
+from studyrunner.store.folder import DETAILS, LATENTS, WEIGHTS
+from studyrunner.store.results import Assessment, RunOutcome, Status
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.loop import CURVE, DivergedError, Trainer
-from studyrunner.training.scoring import Outcome, score
+from studyrunner.training.scoring import score
 
 _CHECKPOINT_VERSION = 2
 
@@ -21,12 +22,14 @@ class UnusableCheckpointError(ValueError):
     pass
 
 
-class Training:
+class TrainingRun:
+    """A trainer, with what a run adds to it: checkpoints, rungs and an outcome."""
+
     def __init__(self, spec: RunSpec, data: DeviceData, checkpoint: bytes | None = None) -> None:
         self._spec, self._snapshots = spec, data.snapshots
         self._began, self._started = time.monotonic(), time.time()
         self.trainer = Trainer(spec, data.batches(spec.model))
-        self.rungs: list[dict[str, Any]] = []  # scores on the way, for successive halving
+        self.rungs: list[Assessment] = []  # scores on the way, for successive halving
         self.remarks: list[str] = []  # for the `reason` column
         self.divergence: str | None = None
         if checkpoint is not None:
@@ -44,7 +47,8 @@ class Training:
         if "version" not in notes and pruning and self.trainer.epoch >= pruning:
             raise UnusableCheckpointError("may hold aligned latents")
         self._began -= notes["seconds"]
-        self.rungs, self.remarks = notes["rungs"], notes.get("remarks", [])
+        self.rungs = [Assessment.from_row(rung) for rung in notes["rungs"]]
+        self.remarks = notes.get("remarks", [])
 
     @property
     def seconds(self) -> float:
@@ -54,7 +58,7 @@ class Training:
         notes = {
             "version": _CHECKPOINT_VERSION,
             "seconds": self.seconds,
-            "rungs": self.rungs,
+            "rungs": [rung.row() for rung in self.rungs],
             "remarks": self.remarks,
         }
         extra = {
@@ -70,43 +74,33 @@ class Training:
             self.divergence = str(error)
         return bool(self.divergence) or self.trainer.epoch >= until_epoch
 
-    def pass_rung(self) -> dict[str, Any]:
+    def pass_rung(self) -> Assessment:
         """Rough scores on the way, which later runs are compared with."""
-        scores, _ = self._evaluate({}, rough=True)
-        self.rungs.append(
-            {name: None if value != value else value for name, value in scores.items()}
-        )
+        self.rungs.append(score(self.trainer, self._snapshots, rough=True).assessment)
         return self.rungs[-1]
 
-    def outcome(self) -> Outcome:
-        """The run's result if it were to end now."""
-        curve = self.trainer.curve[: int(self.trainer.epoch)].numpy()
+    def outcome(self) -> tuple[RunOutcome, dict[str, bytes]]:
+        """How the run would end now, and its files by name."""
+        trainer, contents = self.trainer, dict[str, bytes]()
+        curve = trainer.curve[: int(trainer.epoch)].numpy()
         details = {f"curve_{name}": values for name, values in zip(CURVE, curve.T, strict=True)}
-        row: dict[str, Any] = {"status": "diverged", "reason": self.divergence}
-        contents: dict[str, bytes] = {}
+        found = Assessment(status=Status.DIVERGED, reason=self.divergence)
         if not self.divergence:
-            row, contents = self._evaluate(details)
+            scored = score(trainer, self._snapshots)
+            found, details = scored.assessment, details | scored.details
+            contents[WEIGHTS] = weights_file(trainer.network, self._spec.model)
+            contents[LATENTS] = files.pack({"z": scored.latents})
         contents[DETAILS] = files.pack(details)
-        row |= {
-            "rungs": self.rungs,
-            "epochs": int(self.trainer.epoch),
-            "seconds": self.seconds,
-            "started": self._started,
-            "ended": time.time(),
-        }
-        return row, contents
-
-    def _evaluate(self, details: dict[str, Any], *, rough: bool = False) -> Outcome:
-        trainer = self.trainer
-        row, contents = score(
-            trainer.network,
-            trainer.evaluator,
-            self._spec.model,
-            self._snapshots,
-            details,
-            rough=rough,
+        remarks = [found.reason, *self.remarks, *trainer.slowdowns]
+        outcome = RunOutcome(
+            status=found.status,
+            reason="; ".join(filter(None, remarks)) or None,
+            scores=found.scores,
+            rungs=self.rungs,
+            epochs=int(trainer.epoch),
+            kept_epoch=trainer.kept_epoch,
+            seconds=self.seconds,
+            started=self._started,
+            ended=time.time(),
         )
-        row["kept_epoch"] = trainer.kept_epoch
-        remarks = [row["reason"], *self.remarks, *trainer.slowdowns]
-        row["reason"] = "; ".join(filter(None, remarks)) or None
-        return row, contents
+        return outcome, contents

@@ -139,8 +139,8 @@ def test_a_surrogate_is_judged_on_its_predictions_and_against_pod_of_its_whole_s
         "training.epochs=10",
         axes="[simulation, time, point]",
     )
-    about, run = results.about, results.run()
-    training, held_out = (u[about.simulations(role)] for role in (1, 2))
+    description, run = results.description, results.run()
+    training, held_out = (u[description.simulations(role)] for role in (1, 2))
     mean = training.mean(axis=(0, 1))
     flat, held_flat = ((part - mean).reshape(len(part), -1) for part in (training, held_out))
     basis = np.linalg.svd(flat, full_matrices=False)[2][:5]

@@ -120,9 +120,9 @@ def test_a_vtk_collection_of_meshes_with_vectors(tmp_path):
         f'<VTKFile type="Collection"><Collection>{entries}</Collection></VTKFile>'
     )
     snapshots = through_inspect(tmp_path, tmp_path / "a.pvd")
-    about = snapshots.description
-    assert about.fields == ["u", "w_0", "w_1", "w_2"]
-    assert len(about.geometry.triangles) == 2 * 4 * 6
+    description = snapshots.description
+    assert description.fields == ["u", "w_0", "w_1", "w_2"]
+    assert len(description.geometry.triangles) == 2 * 4 * 6
     np.testing.assert_allclose(
         physical(snapshots)[:, :2], TRUTH.swapaxes(2, 3).reshape(12, 2, -1), atol=1e-3
     )

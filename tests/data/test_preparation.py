@@ -37,13 +37,17 @@ def test_constants_masks_and_gaps(tmp_path):
     data["u"][:, 2:4, 3] = -999
     data["u"][0, 7, 7] = data["u"][115, 1, 1] = np.nan
     snapshots = prepared(save_h5(tmp_path / "d.h5", data), **GRID, fill_value=-999)
-    about = snapshots.description
-    assert (about.gaps, about.scale[1], int((about.weight[0] == 0).sum())) == (2, 0, 2)
-    assert not about.weight[1].any()
+    description = snapshots.description
+    assert (
+        description.gaps,
+        description.scale[1],
+        int((description.cell_sizes[0] == 0).sum()),
+    ) == (2, 0, 2)
+    assert not description.cell_sizes[1].any()
     np.testing.assert_allclose(
         physical(snapshots)[:, 0], np.where(data["u"] == -999, np.nan, data["u"]), atol=1e-6
     )
-    assert len(about.notes) == 3
+    assert len(description.notes) == 3
 
 
 def test_an_infinite_value_is_located(tmp_path):
@@ -55,8 +59,8 @@ def test_an_infinite_value_is_located(tmp_path):
 
 def test_held_out_files_and_a_test_split(tmp_path):
     main, other = save_h5(tmp_path / "a.h5", waves()), save_h5(tmp_path / "b.h5", waves(7))
-    about = prepared(main, **GRID, validation={"path": str(other)}, test=20).description
-    assert about.role.tolist() == [TRAINING] * 100 + [TEST] * 20 + [VALIDATION] * 7
+    description = prepared(main, **GRID, validation={"path": str(other)}, test=20).description
+    assert description.role.tolist() == [TRAINING] * 100 + [TEST] * 20 + [VALIDATION] * 7
     with pytest.raises(InputError, match="also among the training files"):
         prepared(tmp_path / "*.h5", **GRID, validation={"path": str(other)})
 
@@ -71,11 +75,11 @@ def test_parametric_data_holds_out_interior_simulations(tmp_path, width):
     path = save_h5(tmp_path / "d.h5", {"u": random.random((40, 4, 6)), "mu": parameters})
     for source in ({"array": "mu"}, {"table": str(tmp_path / "p.csv")}):
         names = source | {"names": list("abc"[:width])}
-        about = prepared(
+        description = prepared(
             path, fields="u", axes=["simulation", "time", "point"], parameters=names
         ).description
-        np.testing.assert_allclose(about.parameters, parameters)
-        held, known = (parameters[about.simulations(role)] for role in (VALIDATION, TRAINING))
+        np.testing.assert_allclose(description.parameters, parameters)
+        held, known = (parameters[description.simulations(role)] for role in (VALIDATION, TRAINING))
         assert len(held) == 4
         assert all(in_hull(known, place) for place in held)
         assert not in_hull(known, 1.01 * parameters.max(axis=0))
@@ -144,7 +148,7 @@ def test_a_stride_equals_a_file_saved_on_the_coarser_grid(tmp_path, curved):
     got = prepared(save_h5(tmp_path / "a.h5", data), **settings, stride=3)
     wanted = prepared(save_h5(tmp_path / "b.h5", coarse), **settings)
     np.testing.assert_array_equal(got.samples.values, wanted.samples.values)
-    np.testing.assert_array_equal(got.description.weight, wanted.description.weight)
+    np.testing.assert_array_equal(got.description.cell_sizes, wanted.description.cell_sizes)
     np.testing.assert_equal(got.description.geometry.arrays(), wanted.description.geometry.arrays())
     assert ("points" in got.description.geometry.arrays()) == curved
 

@@ -7,7 +7,7 @@ import torch
 
 import studyrunner
 from studyrunner.training.device_data import DeviceData
-from studyrunner.training.run import Training, UnusableCheckpointError
+from studyrunner.training.run import TrainingRun, UnusableCheckpointError
 from tests.support import cli, opened, run_here, write_cluster, write_study
 
 
@@ -15,7 +15,7 @@ def half_trained(tmp_path, training=None):
     study = write_study(tmp_path, training=training)
     folder, plan, ledger = opened(study, tmp_path / "out")
     run, data = ledger.next_run(), DeviceData(plan.snapshots, torch.device("cpu"))
-    training = Training(run.spec, data)
+    training = TrainingRun(run.spec, data)
     training.advance(4, 1e9)
     return folder, run, data, training.checkpoint()
 
@@ -36,9 +36,9 @@ def test_no_cut_of_a_checkpoint_and_none_of_another_run_is_resumed(tmp_path):
     _, run, data, checkpoint = half_trained(tmp_path)
     for length in (0, 5, 8, 100, len(checkpoint) // 2, len(checkpoint) - 1):
         with pytest.raises(UnusableCheckpointError):
-            Training(run.spec, data, checkpoint[:length])
+            TrainingRun(run.spec, data, checkpoint[:length])
     with pytest.raises(UnusableCheckpointError):
-        Training(replace(run.spec, epochs=9), data, checkpoint)
+        TrainingRun(replace(run.spec, epochs=9), data, checkpoint)
 
 
 def test_a_first_release_checkpoint_is_resumed_unless_pruning_had_aligned_it(tmp_path):
@@ -48,6 +48,6 @@ def test_a_first_release_checkpoint_is_resumed_unless_pruning_had_aligned_it(tmp
         "notes": torch.frombuffer(notes, dtype=torch.uint8)
     }
     old = safetensors.torch.save(state)
-    assert Training(replace(run.spec, prune_from_epoch=5), data, old).trainer.epoch == 4
+    assert TrainingRun(replace(run.spec, prune_from_epoch=5), data, old).trainer.epoch == 4
     with pytest.raises(UnusableCheckpointError, match="aligned"):
-        Training(replace(run.spec, prune_from_epoch=4), data, old)
+        TrainingRun(replace(run.spec, prune_from_epoch=4), data, old)

@@ -16,6 +16,7 @@ import pytest
 import studyrunner
 from studyrunner.commands import planning
 from studyrunner.execution import capacity, child, environment, resources
+from studyrunner.store.results import RunOutcome, Status
 from tests.execution.limited import cgroup
 from tests.execution.namespace import isolated, sh
 from tests.support import ROOT, opened, progress, started, write_cluster, write_study
@@ -93,10 +94,10 @@ import re, torch
 from studyrunner.commands import planning
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.process import tune_process
-from studyrunner.training.run import Training
+from studyrunner.training.run import TrainingRun
 tune_process(1)
 plan = planning.make_plan(*planning.read_study({settings}, ()), None, shrink=False)
-training = Training(plan.largest[-1], DeviceData(plan.snapshots, torch.device("cpu")))
+training = TrainingRun(plan.largest[-1], DeviceData(plan.snapshots, torch.device("cpu")))
 training.advance(2, 1e9)
 training.checkpoint()
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
@@ -138,7 +139,7 @@ def tune_on_a_mock_card(home):
     """Runs with 4 latents or more need a whole card. Ray takes the card's existence on trust."""
     import ray
 
-    from studyrunner.execution.depot import Depot
+    from studyrunner.execution.artifacts import ArtifactStore
     from studyrunner.execution.progress import Progress
     from studyrunner.execution.tuning import Tuning
     from studyrunner.execution.worker import Order, Report, Worker
@@ -150,19 +151,19 @@ def tune_on_a_mock_card(home):
     class OnMockCard(Worker):
         def step(self):
             run, share = self._order.run, self._order.resources["GPU"]
-            if run.row["latent_dim"] >= 4 and share < 1:
+            if run.point.latent_dim >= 4 and share < 1:
                 raise CardFullError("the card is full")
-            return {"report": Report(row=run.row | {"status": "diverged", "reason": "a mock"})}
+            return {"report": Report(result=run.result(RunOutcome(status=Status.DIVERGED)))}
 
     start = [{"model": "uae", "weight": 0.1, "latent_dim": n} for n in (4, 2, 8)]
     search = {"sampler": "random", "points": 3, "start": start, "latent_dim": [2, 4, 8]}
-    folder, plan, _ = opened(write_study(home, search), home / "out")
+    folder, _, _ = opened(write_study(home, search), home / "out")
     ray.init("local", num_cpus=4, num_gpus=1, include_dashboard=False, _node_ip_address="127.0.0.1")
-    given, state, ledger = [], Progress(folder), Ledger(folder, plan.space, retries=0)
+    given, state, ledger = [], Progress(folder), Ledger(folder, retries=0)
 
     def order(run, request):
-        given.append([run.row["latent_dim"], request["GPU"]])
-        return Order(run, Depot(home, home, 0), home, request, 1e9, [])
+        given.append([run.point.latent_dim, request["GPU"]])
+        return Order(run, ArtifactStore(home, home, 0), home, request, 1e9, [])
 
     cluster, request = planning.read_cluster({"max_runs": 1}), {"CPU": 1, "GPU": 0.25}
     Tuning(ledger, state, cluster, request, order, threading.Event(), None).run(OnMockCard)

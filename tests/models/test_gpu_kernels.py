@@ -12,7 +12,7 @@ from torch import nn
 
 from studyrunner.core.architecture import Architecture, named
 from studyrunner.models import gpu
-from studyrunner.models.network import layers
+from studyrunner.models.layers import layers
 from tests.training.small import CUDA, claimed
 
 SMALL = [

@@ -3,14 +3,14 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from studyrunner.core.recipes import annealed
+from studyrunner.core.families import FAMILIES
 from studyrunner.data.interpolation import (
     enclosing_weights,
     radial_weights,
     slerp,
     spherical_mean,
 )
-from studyrunner.models.hierarchical import Hierarchical, group_divergence
+from studyrunner.models.lsh_vae.network import Hierarchical, group_divergence
 
 
 def test_the_group_divergence_is_that_of_torch_distributions():
@@ -37,6 +37,9 @@ def test_the_top_group_is_judged_against_the_standard_normal():
 
 
 def test_annealing():
+    def annealed(progress):
+        return FAMILIES["lsh_vae"].weight_share({}, 100 * progress, 100)
+
     assert annealed(0) == annealed(0.3) == 1e-4
     assert annealed(0.55) == pytest.approx(0.5, abs=1e-3)
     assert annealed(0.8) == annealed(1) == pytest.approx(1)

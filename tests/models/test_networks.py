@@ -50,7 +50,8 @@ def test_any_shape_comes_back_and_the_tuned_form_agrees(seed):
         *map(int, random.integers(1, [400, 60, 20][dimensions - 1], dimensions)),
     )
     spec = ModelSpec("ae", 3, named("auto", shape, grid=seed != 0))
-    plain, tuned = build(spec), build(spec, tuned=True)
+    plain, tuned = build(spec), build(spec)
+    tuned.tune(spec, training=True)
     tuned.load_state_dict(plain.state_dict())
     x = torch.randn(2, *shape)
     assert plain.decode(plain.encode(x)).shape == x.shape

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from studyrunner.models.penalties import PENALTIES, Variational
+from studyrunner.models.penalties import Orthogonal, Penalty, Uncorrelated, Variational
+
+PENALTIES = {"ae": Penalty, "oae": Orthogonal, "uae": Uncorrelated, "beta_vae": Variational}
 
 
 def _kl(code):

@@ -20,7 +20,7 @@ def points_of(*overrides):
 
 
 def steps(points):
-    return [point["epochs"] * (900 // point["batch_size"]) for point in points]
+    return [point.epochs * (900 // point.batch_size) for point in points]
 
 
 def test_whatever_its_latent_size():
@@ -40,4 +40,4 @@ def test_another_batch_size_leaves_the_points_as_they_were():
 @pytest.mark.parametrize("change", ["training.epochs=500", "training.recipe=paper"])
 def test_stated_epochs_and_the_papers_stay(change):
     points = points_of("training.batch_size=[32, 128]", change)
-    assert [point["epochs"] for point in points] == [500, 500]
+    assert [point.epochs for point in points] == [500, 500]

@@ -6,6 +6,7 @@ import pytest
 from studyrunner import InputError, Results
 from studyrunner.search.goal import Goal
 from studyrunner.search.halving import Judge
+from studyrunner.store.results import Assessment
 from tests.search.formula import journal, play, scores, study_of
 from tests.support import opened, write_study
 
@@ -79,7 +80,7 @@ def test_a_diverged_seed_shows_and_makes_its_point_infeasible(tmp_path):
     play(
         folder,
         ledger,
-        outcome=lambda run: {"status": "diverged"} if run.row["seed"] == 1 else scores(run),
+        outcome=lambda run: {"status": "diverged"} if run.spec.seed == 1 else scores(run),
     )
     point = Results(folder.path).points.iloc[0]
     assert (point.finished, point.diverged, point.eligible) == (2, 1, False)
@@ -171,7 +172,7 @@ def test_halving_spares_slow_starters_and_trade_offs():
 
     def row(nmse, rms_corr, needed=4):
         scores = {"nmse": nmse, "mean_nmse": 1, "rms_corr": rms_corr, "needed": needed}
-        return scores | {"status": "finished"}
+        return Assessment.from_row(scores | {"status": "finished"})
 
     def promising(*scores):
         peers = [judge.costs(row(0.02 + i / 1000, 0.5)) for i in range(20)]

@@ -7,7 +7,7 @@ import pytest
 from optuna.trial import TrialState
 
 from studyrunner import Results
-from tests.search.formula import journal, play, study_of
+from tests.search.formula import end, journal, play, study_of
 
 SEARCH = {
     "points": 40,
@@ -21,8 +21,8 @@ TRAINING = {"epochs": 20, "batch_size": 32}
 
 def three_factors(run, share=1.0):
     """Three latents are enough; more lower the error by a quarter. Weights from 0.01 to 1 work."""
-    size, weight = run.row["latent_dim"], run.row["weight"]
-    weight_scale, handicap = MODELS.get(run.row["model"], (1, 1))
+    size, weight = run.point.latent_dim, run.point.weight or 1e-4
+    weight_scale, handicap = MODELS.get(run.point.model, (1, 1))
     weight *= weight_scale
     error = (
         handicap * (0.0095 + 0.012 / size) * 4 ** max(3 - size, 0) * (1 + (weight / 3) ** 2) / share
@@ -68,15 +68,13 @@ def test_the_dashboards_best_trials_are_sound_and_numbered_as_the_points(tmp_pat
     folder, ledger = study_of(tmp_path, training=TRAINING, **search)
 
     def outcome(run, share=1.0):
-        run.row.setdefault("weight", 1e-4)
-        if run.row["point"] == 2:
+        if run.point_number == 2:
             return three_factors(run) | {"status": "collapsed", "nmse": 1.0, "rms_corr": 0.0}
         return three_factors(run, share)
 
     slow = ledger.next_run()  # its point settles last
     play(folder, ledger, outcome=outcome, on_the_way=outcome)
-    folder.save_result(row := slow.row | outcome(slow))
-    ledger.record(row)
+    end(folder, ledger, slow, outcome(slow))
 
     points, study = Results(folder.path).points, journal(folder)
     assert [(t.number, t.user_attrs["point"]) for t in study.trials] == [(n, n) for n in range(40)]

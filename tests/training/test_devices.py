@@ -19,14 +19,14 @@ from studyrunner.training.device_data import DeviceData
 from studyrunner.training.graphs import cuda_recorder, waiting_forbidden
 from studyrunner.training.loop import Trainer
 from studyrunner.training.process import claim_card
-from studyrunner.training.run import Training
+from studyrunner.training.run import TrainingRun
 from tests.training.small import CUDA, SMALL, circle, claimed, spec_of
 
 DITCHING = ModelSpec("uae", 100, named("ditching", (1, 128, 128), grid=True))
 
 
 def finished(spec, data):
-    training = Training(spec, data)
+    training = TrainingRun(spec, data)
     training.advance(spec.epochs, 1e9)
     return training.outcome()[0]
 
@@ -48,11 +48,11 @@ def test_the_fast_recipe_learns_far_sooner_than_the_papers(device, seed):
 def test_training_and_metrics_equal_the_plain_path(device, model, tmp_path):
     spec = spec_of(model, 3, recipe="paper", weight=1e-4, batch_size=25, prune_from_epoch=3)
     tuned, plain = Trainer(spec, circle(device=device)), Trainer(spec, circle(), tuned=False)
-    about = waves(SMALL.shape, 10, tmp_path).description
+    description = waves(SMALL.shape, 10, tmp_path).description
     tuned.advance()
     plain.advance()
-    found = tuned.evaluator.evaluate(about, variational=model == "beta_vae")
-    assert found.metrics == pytest.approx(plain.evaluator.evaluate(about).metrics, 1e-2, 1e-3)
+    found = tuned.evaluator.evaluate(description)
+    assert found.metrics == pytest.approx(plain.evaluator.evaluate(description).metrics, 1e-2, 1e-3)
     assert tuned.slowdowns == []
 
 
@@ -85,8 +85,8 @@ def test_a_run_trains_and_is_scored_in_the_memory_that_the_probe_saw(device, cap
     spec = replace(spec_of(batch_size=128, epochs=2), model=DITCHING)
     snapshots = waves((1, 128, 128), 300, tmp_path)
     assert probe.runs_per_card([spec], DeviceData(snapshots, capped(4e9))) == (2, [])
-    row = finished(spec, DeviceData(snapshots, capped(1.2 * torch.cuda.max_memory_reserved())))
-    assert (row["status"], row["reason"]) == ("finished", None)
+    outcome = finished(spec, DeviceData(snapshots, capped(1.2 * torch.cuda.max_memory_reserved())))
+    assert (outcome.status, outcome.reason) == ("finished", None)
 
 
 @pytest.mark.parametrize("device", [CUDA])
@@ -95,7 +95,7 @@ def test_too_little_memory_is_told_and_harms_no_later_run(device, capped, tmp_pa
     fitting = replace(spec_of(batch_size=128, epochs=1), model=DITCHING)
     runs, (note,) = probe.runs_per_card([replace(fitting, batch_size=3000)], data)
     assert (runs, "needs more than" in note) == (1, True)
-    assert finished(fitting, data)["status"] == "finished"
+    assert finished(fitting, data).status == "finished"
 
 
 @pytest.mark.parametrize("device", [CUDA])
@@ -104,18 +104,20 @@ def test_data_that_is_too_large_for_the_card_is_streamed_and_that_is_said(device
     spec, snapshots = replace(spec, learning_rate=1e-3), waves((1, 128, 128), 1400, tmp_path)
     resident = finished(spec, DeviceData(snapshots, capped(8e9)))
     streamed = finished(spec, DeviceData(snapshots, capped(2e9)))
-    assert "sent to the GPU batch by batch" in streamed["reason"]
-    assert (streamed["nmse"], resident["reason"]) == (resident["nmse"], None)
+    assert "sent to the GPU batch by batch" in streamed.reason
+    assert (streamed.score("nmse"), resident.reason) == (resident.score("nmse"), None)
 
 
 @pytest.mark.parametrize("device", [CUDA])
 def test_thirty_runs_in_one_process_repeat_and_hold_no_more_memory(device, tmp_path):
-    data, rows, held = DeviceData(waves(SMALL.shape, 10, tmp_path), claimed(device)), [], []
+    data, outcomes, held = DeviceData(waves(SMALL.shape, 10, tmp_path), claimed(device)), [], []
     for model in ["uae", "beta_vae", "oae"] * 10:
-        rows.append(finished(spec_of(model, epochs=8, weight=1e-3), data))
+        outcomes.append(finished(spec_of(model, epochs=8, weight=1e-3), data))
         held.append((torch.cuda.memory_allocated(), torch.cuda.memory_reserved()))
-    assert [row["nmse"] for row in rows] == [row["nmse"] for row in rows[:3]] * 10
-    assert {row["reason"] for row in rows} == {None}
+    assert [outcome.score("nmse") for outcome in outcomes] == [
+        outcome.score("nmse") for outcome in outcomes[:3]
+    ] * 10
+    assert {outcome.reason for outcome in outcomes} == {None}
     assert held[-3:] == held[3:6]
 
 

@@ -5,9 +5,9 @@ import torch
 from studyrunner.core.architecture import named
 from studyrunner.core.model_spec import ModelSpec
 from studyrunner.core.recipes import RECIPES, batch_count
-from studyrunner.models.build import build, penalty_of
+from studyrunner.models.autoencoder import penalty_of
+from studyrunner.models.build import build
 from studyrunner.training.loop import DivergedError, Trainer
-from studyrunner.training.objectives import SnapshotObjective
 from tests.training.small import batches_of, circle, spec_of
 
 
@@ -32,21 +32,22 @@ def test_the_tuned_step_has_the_gradients_of_the_plain_loss(model, network, shap
         ModelSpec(model, 5, named(network, shape, grid=True)),
     )
     torch.manual_seed(0)
-    plain, tuned = build(spec).double(), build(spec, tuned=True)
+    plain, tuned = build(spec).double(), build(spec)
+    tuned.tune(spec, training=True)
     tuned.load_state_dict(plain.state_dict())
     noise, indices = torch.randn(36, 5), torch.arange(36)
-    logged = SnapshotObjective(spec, tuned, batches, in_parts=True).backward(
+    logged = tuned.objective(spec, batches, in_parts=True).backward(
         indices, noise, torch.tensor(0.3)
     )
 
     x = torch.tensor(values[:36])
     counted = torch.tensor(weight) * ~x.isnan()
     code = plain.encoder(x.nan_to_num())
-    squares = (plain.decoder(penalty_of(model).sample(code, noise)) - x.nan_to_num()) ** 2 * counted
+    squares = (plain.decoder(penalty_of(spec).sample(code, noise)) - x.nan_to_num()) ** 2 * counted
     mse = (
         squares.transpose(0, 1).flatten(1).sum(1) / counted.transpose(0, 1).flatten(1).sum(1)
     ).mean()
-    (mse + 0.3 * penalty_of(model)(code)).backward()
+    (mse + 0.3 * penalty_of(spec)(code)).backward()
     assert float(logged[0]) == pytest.approx(float(mse.detach()), rel=1e-4)
     largest = max(p.grad.norm() for p in plain.parameters())
     for got, wanted in zip(tuned.parameters(), plain.parameters(), strict=True):

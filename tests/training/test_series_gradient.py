@@ -6,7 +6,7 @@ import torch
 from scipy.stats import norm
 
 from studyrunner.models.build import build
-from studyrunner.training.objectives import SeriesObjective
+from studyrunner.models.lsh_vae.objective import SeriesObjective
 from tests.training.small import batches_of, series_spec
 
 

@@ -9,11 +9,12 @@ import ray
 from studyrunner.core import files, locks, machine
 from studyrunner.data.snapshots import FILES, Snapshots
 from studyrunner.store.folder import StudyFolder
+from studyrunner.store.results import RunResult
 
 _CHUNK = 32 << 20
 
 
-class Depot:
+class ArtifactStore:
     def __init__(self, study: Path, data: Path, checkpoint_disk: int) -> None:
         self._folder, self._data, self._budget = StudyFolder(study), data, checkpoint_disk
 
@@ -40,13 +41,12 @@ class Depot:
             files.write(path, content)
         return True
 
-    def save_run(self, run_id: str, contents: dict[str, bytes], row: dict[str, Any] | None) -> None:
+    def save_run(self, run_id: str, contents: dict[str, bytes], result: RunResult) -> None:
         """A run that has ended keeps its files, even if a lost worker turns up with others."""
         if self._folder.read_result(run_id) is None:
             for name, content in contents.items():
                 files.write(self._folder.run(run_id) / name, content)
-            if row is not None:
-                self._folder.save_result(row)
+            self._folder.save_result(result)
 
 
 def _size(path: Path) -> int:
@@ -56,14 +56,14 @@ def _size(path: Path) -> int:
         return 0
 
 
-class RemoteDepot:
-    """A depot on the driver's node, with the same methods."""
+class RemoteArtifactStore:
+    """A store on the driver's node, with the same methods."""
 
     def __init__(self, study: Path, data: Path, checkpoint_disk: int) -> None:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        actor: Any = ray.remote(Depot)
+        actor: Any = ray.remote(ArtifactStore)
         self._actor = actor.options(
             num_cpus=0,
             max_concurrency=4,
@@ -85,7 +85,7 @@ class RemoteDepot:
         return call
 
 
-def local_data(depot: Depot, original: Path) -> Snapshots:
+def local_data(artifacts: ArtifactStore, original: Path) -> Snapshots:
     """The data on this node: the driver's own copy if it is in sight, else fetched once."""
     if Snapshots.exist(original):
         return Snapshots.open(original)
@@ -95,12 +95,12 @@ def local_data(depot: Depot, original: Path) -> Snapshots:
         if not Snapshots.exist(folder):
             shutil.rmtree(folder)
             folder.mkdir(mode=0o700)
-            sizes = depot.data_sizes()
+            sizes = artifacts.data_sizes()
             machine.check_disk(folder, sum(sizes.values()), "the data", machine.MOVE_CACHE)
             for name, size in sizes.items():
                 partial = folder / f"{name}{files.PARTIAL}"
                 with partial.open("wb") as file:
                     for start in range(0, size, _CHUNK):
-                        file.write(depot.read_data(name, start))
+                        file.write(artifacts.read_data(name, start))
                 partial.replace(folder / name)
     return Snapshots.open(folder)

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+ONEDNN_PRODUCT = _AVX512 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _THIN = (1, 2, 3, 4, 6, 8)  # channels; a row of a block must hold a multiple of four floats
 
 
@@ -23,7 +24,7 @@ def times_transposed(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Any:
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """a @ b, outside autograd, by whichever library is faster at it."""
-    large = AVX512 and a.is_cpu and a.numel() * b.shape[1] > 2_000_000
+    large = ONEDNN_PRODUCT and a.is_cpu and a.numel() * b.shape[1] > 2_000_000
     return cast(Tensor, times_transposed(a, b.T)) if large else a @ b
 
 

@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 from functools import partial
 from math import prod
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import spectral_norm
 
-from studyrunner.models.network import Network
+from studyrunner.core.model_spec import ModelSpec
+from studyrunner.models.batches import Batches
+from studyrunner.models.lsh_vae.objective import SeriesObjective
+from studyrunner.models.network import Network, Objective
 
-BOUND = 0.7  # each degree of freedom is scaled to ±0.7
 _LOG_VARIANCE = 12
 
 
@@ -64,6 +67,7 @@ class Pass:
 class Hierarchical(Network):
     """Samples are (field, time, *space). Level 0 is the top, with the coarsest time."""
 
+    BOUND = 0.7  # each degree of freedom is scaled to ±0.7
     centre: Tensor
     reach: Tensor
 
@@ -85,14 +89,21 @@ class Hierarchical(Network):
         self.up = nn.ModuleList(nn.Sequential(_Residual(width), _Residual(width)) for _ in features)
         self.exit = nn.Sequential(nn.BatchNorm1d(width), nn.SiLU(), nn.Conv1d(width, freedoms, 1))
 
+    @classmethod
+    def from_spec(cls, spec: ModelSpec, outputs: int | None) -> Self:
+        return cls(spec.architecture.shape, spec.groups, spec.options["width"])
+
+    def objective(self, spec: ModelSpec, batches: Batches, *, in_parts: bool) -> Objective:
+        return SeriesObjective(spec, self, batches)
+
     def scaled(self, x: Tensor) -> Tensor:
         """(batch, field, time, *space), standardised, to (batch, freedom, time) within ±0.7."""
         series = x.movedim(2, -1).flatten(1, -2)
-        gain = torch.where(self.reach > 0, BOUND / self.reach.clamp(min=1e-30), 0)
+        gain = torch.where(self.reach > 0, self.BOUND / self.reach.clamp(min=1e-30), 0)
         return (series - self.centre).mul_(gain)
 
     def unscaled(self, scaled: Tensor) -> Tensor:
-        series = torch.addcmul(self.centre, scaled, self.reach / BOUND)
+        series = torch.addcmul(self.centre, scaled, self.reach / self.BOUND)
         return torch.unflatten(series, 1, (self.shape[0], *self.shape[2:])).movedim(-1, 2)
 
     def forward(self, scaled: Tensor, noise: Tensor | None = None) -> Pass:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from studyrunner.models.batches import Batches, parts
+from studyrunner.models.batches import Batches, slices
 from studyrunner.models.network import Network
 from studyrunner.training.errors import Errors, Vector
 
@@ -15,7 +15,7 @@ NEEDED = 0.95  # of the variance that the model explains
 _ONE_BY_ONE = 10  # counts up to this are all tried; larger ones by bisection
 
 
-class Need:
+class LatentImportance:
     def __init__(
         self,
         network: Network,
@@ -26,14 +26,14 @@ class Need:
         centre: Vector,
     ) -> None:
         self._network, self._batches, self._indices = network, batches, indices
-        self._parts = parts(len(indices), part)
+        self._parts = slices(len(indices), part)
         self._z = torch.tensor(z, device=batches.device)
         self._centre = torch.tensor(centre).to(self._z)
 
     def _nmse(self, masks: NDArray[np.bool_], errors: Errors) -> Vector:
         """For each mask of latents to keep."""
         keep = torch.tensor(masks, device=self._z.device)
-        sums = self._z.new_zeros((len(masks), len(errors.weight)), dtype=torch.float64)
+        sums = self._z.new_zeros((len(masks), len(errors.sizes)), dtype=torch.float64)
         for part in self._parts:
             x, present = self._batches.fetch(self._indices[part])
             for row, mask in enumerate(keep):

@@ -1,0 +1,62 @@
+"""A point of a study: a model, with a value for each of its settings."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Self
+
+from studyrunner.core.families.family import Settings
+
+
+@dataclass(frozen=True)
+class Point:
+    model: str
+    settings: Settings  # `latent_dim`, the model's own, and those of training
+
+    @property
+    def latent_dim(self) -> int:
+        return int(self.settings["latent_dim"])
+
+    @property
+    def weight(self) -> float | None:
+        """The penalty's, as the study file states it."""
+        return self.settings.get("weight")
+
+    @property
+    def batch_size(self) -> int:
+        return int(self.settings["batch_size"])
+
+    @property
+    def epochs(self) -> int:
+        return int(self.settings["epochs"])
+
+    @property
+    def identity(self) -> str:
+        """Equal for points that train alike."""
+        stated = {n: v for n, v in self.plain().items() if (n, v) != ("warmup_epochs", 0)}
+        return json.dumps(stated, sort_keys=True)
+
+    def with_settings(self, **changes: Any) -> "Point":
+        return Point(self.model, {**self.settings, **changes})
+
+    def plain(self) -> dict[str, Any]:
+        return {"model": self.model, **self.settings}
+
+    @classmethod
+    def from_plain(cls, values: Settings) -> Self:
+        return cls(values["model"], {n: v for n, v in values.items() if n != "model"})
+
+
+@dataclass
+class PointRecord:
+    """A point that has been drawn, as its file under points/ has it."""
+
+    number: int
+    point: Point
+    promoted: bool | None = None  # whether it gets every seed; None until its first has ended
+
+    def plain(self) -> dict[str, Any]:
+        return {"number": self.number, "point": self.point.plain(), "promoted": self.promoted}
+
+    @classmethod
+    def from_plain(cls, values: Settings) -> Self:
+        return cls(values["number"], Point.from_plain(values["point"]), values["promoted"])
