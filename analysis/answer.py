@@ -1,42 +1,108 @@
 """The study's answer in plain sentences: the headline first, then what it rests on."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from studyrunner.analysis import ranking
 from studyrunner.analysis.contest import Contest, Outcome
-from studyrunner.analysis.doubts import doubts, full_name
+from studyrunner.analysis.doubts import FALLING, doubts, full_name
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import Rivals
+from studyrunner.analysis.tables import error_limit
 from studyrunner.analysis.words import is_missing, number, percent, with_range
+from studyrunner.core.families import POD
 from studyrunner.core.wording import counted
 from studyrunner.data.description import TRAINING
 from studyrunner.data.sampling import sampling_of
 from studyrunner.search.goal import Disentangled
 from studyrunner.store.results import Status
 
+_WHY_POD = {
+    Outcome.WORSE: "it beats the best autoencoder",
+    Outcome.TIE: "the best autoencoder only ties with it",
+    Outcome.AHEAD: "the best autoencoder's lead may be chance",
+    Outcome.NOT_AHEAD: "the best autoencoder does no better",
+}
+_ALL_COLLAPSED = (
+    "Every run that was trained to its end collapsed, so there is nothing to recommend among them. "
+    "Try smaller weights or longer training."
+)
+
 
 def findings(results: Results) -> list[str]:
+    if results.recommended == POD and _pod_beats_mean(results):
+        return [*_pod_recommended(results), *_target(results), *_test_split(results)]
     statuses = set(results.runs.status)
     if Status.COLLAPSED in statuses and Status.FINISHED not in statuses:
         largest = results.points.query("collapsed > 0").sort_values("latent_dim").iloc[-1]
-        return [
-            _no_autoencoder(Rivals.on_validation(results, largest)),
-            "Every run that was trained to its end collapsed, so there is nothing to recommend "
-            "among them. Try smaller weights or longer training.",
-        ]
+        return [_no_autoencoder(Rivals.on_validation(results, largest)), _ALL_COLLAPSED]
+    if results.ranked.empty and results.recommended == POD:
+        return ["Nothing beats the training mean: POD does not, and there is no sound autoencoder."]
     if results.ranked.empty:
         tried = "No run has ended yet" if results.runs.empty else "No point has trained soundly"
         return [f"{tried}, so there is nothing to recommend."]
     best = results.ranked.iloc[0]
-    rivals = Rivals.on_validation(results, best)
-    choice = f"{full_name(results, best)} (run {results.recommended})"
+    rivals, choice = Rivals.on_validation(results, best), _with_run(results, best)
     if results.rule.error != "nmse":
         said = list(_prediction(rivals, choice))
     elif rivals.mean().model_may_win:
-        said = list(_reconstruction(rivals, choice))
+        said = [*_reconstruction(rivals, choice), *_target(results)]
     else:
         return [*_nothing_learned(rivals, choice), *_test_split(results)]
     return [*said, *_test_split(results), *doubts(results, best)]
+
+
+def _with_run(results: Results, point: Any) -> str:
+    return f"{full_name(results, point)} (run {results.run_of(point.point)})"
+
+
+def _pod_beats_mean(results: Results) -> bool:
+    rivals = Rivals.on_validation(results, results.choices.iloc[0])
+    return rivals.pod_against_mean(rivals.modes).model_may_win
+
+
+def _pod_recommended(results: Results) -> Iterator[str]:
+    pod = results.choices.iloc[0]
+    rivals, modes = Rivals.on_validation(results, pod), counted(pod.latent_dim, "mode")
+    best = results.ranked.iloc[0] if len(results.ranked) else None
+    theirs = None if best is None else Rivals.on_validation(results, best)
+    contest = theirs.pod() if theirs else None
+    if theirs is None or not theirs.mean().model_may_win:
+        why = "no autoencoder here beats the training mean" if len(results.runs) else ""
+    elif contest and not contest.model_wins and theirs.modes <= rivals.modes:
+        why = _WHY_POD[contest.outcome]
+    else:
+        why = "no autoencoder is accurate with as few uncorrelated latents"
+    explains = _explains("POD", rivals.pod_explained(rivals.modes))
+    yield f"Use POD with {modes}{f': {why}' if why else ''}.{explains}"
+    correlation = ""
+    if pod.latent_dim > 1 and not is_missing(pod.rms_corr):
+        correlation = (
+            " Its coefficients are uncorrelated on the training data; held out, the needed ones "
+            f"have an RMS correlation of {number(pod.rms_corr, 2)}."
+        )
+    yield f"Its error (nmse) is {number(pod.nmse)}.{correlation}"
+    sizes = results.choices[results.choices.model == POD].sort_values("latent_dim").nmse
+    if pod.latent_dim == len(sizes) > 1 and sizes.iloc[-2] > FALLING * sizes.iloc[-1]:
+        yield f"{modes} is the largest size tried, and the error is still falling. Try more."
+    if theirs and contest:
+        yield (
+            f"The best autoencoder is {_with_run(results, best)}. Its error is "
+            f"{with_range(best, 'nmse')}, against {number(contest.baseline)} for POD with "
+            f"{counted(theirs.modes, 'mode')}. {_difference(theirs, contest, 'POD')}"
+        )
+        yield from _smaller_winner(results, rivals.modes)
+    elif Status.COLLAPSED in set(results.runs.status):
+        yield _ALL_COLLAPSED
+
+
+def _target(results: Results) -> Iterator[str]:
+    target, lowest = results.rule.target, results.choices.nmse.min()
+    if target and lowest > target:
+        yield (
+            f"Nothing reaches the stated error of {number(target)}: the lowest is "
+            f"{number(lowest)}. This is the choice among the models near that."
+        )
 
 
 def _no_autoencoder(rivals: Rivals) -> str:
@@ -83,16 +149,18 @@ def _reconstruction(rivals: Rivals, choice: str) -> Iterator[str]:
     yield _latents(rivals)
     if pod and not pod.model_wins:
         yield from _smaller_winner(results, rivals.modes)
+    elif not best.accurate:
+        yield "It is not among the accurate models, but none of those shows that it beats POD."
     elif not best.uncorrelated:
         yield (
-            "No point near the lowest error has uncorrelated latents, so this is the least "
+            "No accurate point has uncorrelated latents, so this is the least "
             "correlated of them. Try larger weights or longer training."
         )
     elif len(results.ranked) > 1:
         where = "" if best.disentangled else " on the training data"
         yield (
-            f"Of the points near the lowest error whose latents are uncorrelated{where}, it needs "
-            "the fewest."
+            f"Of the accurate models whose latents are uncorrelated{where}, it has the fewest. "
+            f"Accurate means an nmse of at most {number(error_limit(results))} here."
         )
     if not is_missing(best.prediction_error):
         yield from _against_interpolation(rivals)
@@ -100,12 +168,7 @@ def _reconstruction(rivals: Rivals, choice: str) -> Iterator[str]:
 
 def _use_pod(rivals: Rivals, pod: Contest) -> str:
     modes = counted(rivals.modes, "mode")
-    why = {
-        Outcome.WORSE: "it beats the best autoencoder",
-        Outcome.TIE: "the best autoencoder only ties with it",
-        Outcome.AHEAD: "the best autoencoder's lead may be chance",
-        Outcome.NOT_AHEAD: "the best autoencoder does no better",
-    }[pod.outcome]
+    why = _WHY_POD[pod.outcome]
     explains = _explains("POD", rivals.pod_explained(rivals.modes))
     fewest = rivals.fewest_modes()
     fewer = f" It matches that autoencoder with only {counted(fewest, 'mode')}."
@@ -243,8 +306,9 @@ def _test_split(results: Results) -> Iterator[str]:
         return
     rivals, lead = Rivals.on_test(results), "On the test split, which took no part in the choice"
     if results.rule.error == "nmse":
-        error = f"{lead}, that run's error (nmse) is {number(results.test_scores['nmse'])}"
-        if pod := rivals.pod():
+        whose = "POD's" if results.recommended == POD else "that run's"
+        error = f"{lead}, {whose} error (nmse) is {number(results.test_scores['nmse'])}"
+        if pod := None if results.recommended == POD else rivals.pod():
             lower = ", which is lower" if pod.excess > 0 else ""
             error += (
                 f", against {number(pod.baseline)} for POD with {counted(rivals.modes, 'mode')}"

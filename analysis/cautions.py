@@ -38,7 +38,7 @@ def cautions(results: Results) -> Iterator[str]:
         )
     if "kept_epoch" in runs and (early := int(runs.kept_epoch.notna().sum())):
         yield (
-            f"{counted(early, 'run')} overfitted, and kept the weights of an earlier epoch with a "
+            f"{counted(early, 'run')} overfitted or went astray, and kept earlier weights with a "
             "lower validation error."
         )
     yield from _alignment(results)

@@ -8,6 +8,7 @@ from studyrunner.analysis.cautions import cautions
 from studyrunner.analysis.figures import marks, robustness
 from studyrunner.analysis.figures.canvas import Canvas, Figure
 from studyrunner.analysis.results import Results
+from studyrunner.analysis.tables import recipe_text
 from studyrunner.analysis.words import number, percent, point_name, with_range
 from studyrunner.core.wording import duration
 
@@ -55,10 +56,7 @@ def comparison(studies: Sequence[Results]) -> tuple[list[Figure], dict[str, Any]
                 with_range(best, "rms_corr"),
                 number(best.needed),
             ]
-            recipe, cost = (
-                results.settings["training"]["recipe"],
-                duration(results.runs.seconds.sum()),
-            )
+            recipe, cost = recipe_text(results), duration(results.runs.seconds.sum())
             table.append([name, recipe, point_name(best), percent(best.explained), *scores, cost])
         figures += [
             replace(figure, name=f"{figure.name}_{index}", title=f"{name}: {figure.title.lower()}")

@@ -7,11 +7,12 @@ import numpy as np
 
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import is_missing, model_name, number, point_name
+from studyrunner.core.families import POD, family_of
 from studyrunner.core.wording import counted
 from studyrunner.store.results import TRAINED, Status
 
 _EDGE = 0.05  # of the tried range of weights, in decades
-_FALLING = 1.05  # the next smaller size's error, relative to the largest size's
+FALLING = 1.05  # the next smaller size's error, relative to the largest size's
 
 
 def full_name(results: Results, point: Any) -> str:
@@ -24,21 +25,21 @@ def doubts(results: Results, best: Any) -> Iterator[str]:
     yield from _size(results, best)
     yield from _untried_rivals(results, best)
     yield from _weight(results, best)
-    yield from _early_epoch(results)
+    yield from _early_epoch(results.run(results.run_of(best.point)))
     yield from _seeds(results, best)
     if not results.test_scores:
         yield "These scores were selected on validation data, so they flatter it somewhat."
 
 
 def _size(results: Results, best: Any) -> Iterator[str]:
-    points = results.points
+    points = results.all_points[results.all_points.model != POD]
     own = points[points.eligible & (points.model == best.model)]
     errors = own.groupby("latent_dim")[results.rule.error].min()
     if len(errors) == 1:
         errors = points[points.eligible].groupby("latent_dim")[results.rule.error].min()
     if len(errors) < 2 or best.latent_dim < errors.index[-1]:
         return
-    if errors.iloc[-2] > _FALLING * errors.iloc[-1]:
+    if errors.iloc[-2] > FALLING * errors.iloc[-1]:
         yield (
             f"m = {best.latent_dim} is the largest size tried, and the error is still falling: "
             f"from {number(errors.iloc[-2])} at m = {errors.index[-2]} to "
@@ -51,7 +52,7 @@ def _untried_rivals(results: Results, best: Any) -> Iterator[str]:
     ended = points[[*TRAINED, Status.DIVERGED, Status.STOPPED]].sum(axis=1) > 0
     tried = set(points.model[ended & (points.latent_dim == best.latent_dim)])
     models = dict.fromkeys([*results.settings["search"]["model"], *points.model])
-    if untried := [model_name(model) for model in models if model not in tried]:
+    if untried := [model_name(m) for m in models if m not in tried and not family_of(m).nested]:
         yield (
             f"{' and '.join(untried)} {'was' if len(untried) == 1 else 'were'} never tried at "
             f"m = {best.latent_dim}, and might do better there."
@@ -71,9 +72,10 @@ def _weight(results: Results, best: Any) -> Iterator[str]:
             )
 
 
-def _early_epoch(results: Results) -> Iterator[str]:
-    run = results.run()
-    if not is_missing(run.get("kept_epoch")):
+def _early_epoch(run: Any) -> Iterator[str]:
+    if run.get("kept_epoch") == 0:
+        yield "Training did not improve on its first weights, which are POD, so it kept those."
+    elif not is_missing(run.get("kept_epoch")):
         yield (
             f"Its weights are those of epoch {number(run.kept_epoch)} of {number(run.epochs)}: "
             "later epochs overfitted."
@@ -89,7 +91,7 @@ def _seeds(results: Results, best: Any) -> Iterator[str]:
         )
         return
     yield f"Figures are means over {counted(best.finished, 'seed')}; the table gives their range."
-    for _, rival in ranked.iloc[1:2].iterrows():
+    for _, rival in ranked[ranked.point != best.point].iloc[:1].iterrows():
         widest = max(point[f"{error}_max"] - point[f"{error}_min"] for point in (best, rival))
         if abs(rival[error] - best[error]) <= widest:
             yield (

@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from studyrunner.core.families import POD
 from studyrunner.core.metrics import METRICS
 from studyrunner.data.description import Description
-from studyrunner.search.goal import BOUNDS, Disentangled, Goal
+from studyrunner.search.goal import BOUNDS, COLUMNS, Disentangled, Goal
+from studyrunner.store.pod_errors import latent_count
+from studyrunner.store.points import KINDS
 from studyrunner.store.results import TRAINED, Status, setting_columns
 
 
@@ -24,7 +27,7 @@ def points_table(runs: pd.DataFrame, goal: Goal) -> pd.DataFrame:
     A point that was stopped early shows that run's scores, and has `stopped` above zero.
     """
     runs = _with_every_score(runs)
-    settings = setting_columns(runs.columns)
+    settings = setting_columns(runs.columns)  # `latents` among them
     energies = [name for name in runs if str(name).startswith("energy_")]
     points = runs.drop_duplicates("point").set_index("point")[settings]
     counts = pd.DataFrame({s.value: runs.status == s for s in Status}).groupby(runs.point).sum()
@@ -37,22 +40,35 @@ def points_table(runs: pd.DataFrame, goal: Goal) -> pd.DataFrame:
     points["explained"] = points[energies].mean(axis=1).fillna(points.energy)
 
     points["aligned"] = runs.aligned.groupby(runs.point).any()
-    points["set_aside"] = points.aligned & bool((runs.format_version[trained] > 1).any())
+    is_pod, newer = points.model == POD, trained & (runs.model != POD) & (runs.format_version > 1)
+    points["set_aside"] = points.aligned & bool(newer.any())
     sound = points[[Status.COLLAPSED, Status.DIVERGED, Status.STOPPED]].sum(axis=1) == 0
     points["eligible"] = sound & (points.finished > 0)
     # One lucky seed must not outrank a point that has had all of them.
     seeds = points.finished.clip(upper=goal.seeds).where(points.eligible & ~points.set_aside)
-    points["candidate"] = seeds == seeds.max()
+    points["candidate"] = (seeds == seeds[~is_pod].max()) | is_pod
     points["accurate"] = accurate(points, points[points.candidate], goal)
     points["correlation_verdict"] = goal.disentangled(points)
     points["disentangled"] = points.eligible & (points.correlation_verdict == Disentangled.YES)
-    points["uncorrelated"] = points.eligible & goal.uncorrelated(points)
+    points["uncorrelated"] = points.eligible & goal.uncorrelated(_as_ranked(points))
     points["cost"] = _costs(points, runs, goal)
     return points.reset_index()
 
 
 def _with_every_score(runs: pd.DataFrame) -> pd.DataFrame:
-    return runs.assign(**{name: np.nan for name in METRICS if name not in runs})
+    rows: list[Any] = runs[setting_columns(runs.columns)].to_dict("records")
+    latents = np.array([latent_count(row["model"], row) for row in rows], int)
+    return runs.assign(latents=latents, **{name: np.nan for name in METRICS if name not in runs})
+
+
+def _as_ranked(points: pd.DataFrame) -> pd.DataFrame:
+    """POD's coefficients are uncorrelated on the training data by construction, so it passes.
+
+    It comes last among the models of its size, as they only stay ahead if they beat it.
+    """
+    is_pod = points.model == POD
+    passing = {name: points[name].mask(is_pod, 0.0) for name in COLUMNS if "corr" in name}
+    return points.assign(**passing, needed=points.needed.mask(is_pod, np.inf))
 
 
 def _lowest_error(points: pd.DataFrame) -> "pd.Series[Any]":
@@ -70,8 +86,10 @@ def _costs(points: pd.DataFrame, runs: pd.DataFrame, goal: Goal) -> "pd.Series[f
     if not points.candidate.any():
         return pd.Series(np.nan, points.index)
     best, finished = _lowest_error(points[points.candidate]), runs[runs.status == Status.FINISHED]
-    own = pd.Series(goal.cost(points, best), points.index)
-    of_runs = pd.Series(goal.cost(finished, best), finished.point).groupby(level=0).min()
+    own = pd.Series(goal.cost(_as_ranked(points), best), points.index)
+    of_runs = (
+        pd.Series(goal.cost(_as_ranked(finished), best), finished.point).groupby(level=0).min()
+    )
     of_runs = of_runs.reindex(points.index)
     return own.mask(of_runs // 1 > own // 1, of_runs)
 
@@ -81,7 +99,9 @@ def ranked(points: pd.DataFrame, goal: Goal) -> pd.DataFrame:
     return points[points.candidate].sort_values(["cost", goal.error, "point"])
 
 
-def median_run(runs: pd.DataFrame, points: pd.DataFrame, point: int, goal: Goal) -> str:
+def median_run(
+    runs: pd.DataFrame, points: pd.DataFrame, point: int, goal: Goal
+) -> "pd.Series[Any]":
     """The median in error of the point's seeds that themselves pass the rules that it passes.
 
     Of an even number, the worse of the middle two.
@@ -91,7 +111,9 @@ def median_run(runs: pd.DataFrame, points: pd.DataFrame, point: int, goal: Goal)
         costs = goal.cost(own, _lowest_error(points[points.candidate]))
         passes = costs // 1 <= points.cost[points.point == point].iloc[0] // 1
         own = own[passes] if passes.any() else own
-    return str(own.sort_values([goal.error, "seed"]).run_id.iloc[len(own) // 2])
+    if goal.error == "nmse" and (beats_pod := own.nmse < own.pod_nmse).any():
+        own = own[beats_pod]
+    return own.sort_values([goal.error, "seed"]).iloc[len(own) // 2]
 
 
 def on_front(costs: pd.DataFrame) -> "pd.Series[bool]":
@@ -106,6 +128,7 @@ def curve_keys(runs: pd.DataFrame) -> list[str]:
     always = ["model", "latent_dim"]
     further = [name for name in setting_columns(runs.columns) if name not in (*always, "weight")]
     differ = (runs.groupby(always)[further].nunique() > 1).any()
+    differ |= runs[further].nunique().gt(1) & differ.index.isin(KINDS)
     return [*always, *(name for name in further if differ[name])]
 
 
@@ -121,7 +144,7 @@ def spans(points: pd.DataFrame, shared: list[str], goal: Goal) -> pd.DataFrame:
         (points.stopped == 0) & (points[[*TRAINED, Status.DIVERGED]].sum(axis=1) > 0)
     ].copy()
     trained["usable"] = False
-    for _, peers in trained.groupby(["latent_dim", "set_aside"]):
+    for _, peers in trained.groupby(["latent_dim", "set_aside", *KINDS], dropna=False):
         good = accurate(peers, peers[peers.eligible], goal) & peers.uncorrelated
         trained.loc[peers.index, "usable"] = good
     keys, rows = [*shared, "aligned"], []

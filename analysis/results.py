@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from studyrunner.analysis import ranking
+from studyrunner.analysis import cuts, ranking
 from studyrunner.core.errors import InputError, suggest, warn
+from studyrunner.core.families import POD
+from studyrunner.data.sampling import sampling_of
 from studyrunner.search.goal import Goal
+from studyrunner.statistics.cuts import details_of_cut
 from studyrunner.store.folder import (
     BASELINE_ERRORS,
     BASELINES,
+    DETAILS,
     TEST_ERRORS,
     TEST_SCORES,
     StudyFolder,
@@ -24,7 +28,7 @@ if TYPE_CHECKING:
 
     from studyrunner.analysis.figures.canvas import Figure
 
-_LEADERS = 5
+_LEADERS = 6
 
 
 class Results:
@@ -59,14 +63,40 @@ class Results:
         return min(len(self.points), int(self.folder.manifest.planned_points))
 
     @cached_property
+    def runs_and_cuts(self) -> pd.DataFrame:
+        """`runs`, and a row for each size that an ordered run or POD can be cut to."""
+        if self.rule.error != "nmse":
+            return self.runs.assign(**{cuts.CUT_FROM: float("nan")})
+        manifest = self.folder.manifest
+        modes = int(max([manifest.most_latents, *self.runs.latent_dim]))
+        waiting = self.runs.empty and manifest.planned_points
+        # The latents of a whole series are not to be counted against those of one snapshot.
+        of_series = any(sampling_of(model).spans_time for model in set(self.runs.model))
+        curve = self.baselines.get("pod", [])
+        pod_modes = 0 if waiting or of_series else modes
+        return cuts.with_cuts(self.folder, self.runs, curve, pod_modes=pod_modes)
+
+    @cached_property
+    def all_points(self) -> pd.DataFrame:
+        """`points`, and the cuts as points with numbers below zero."""
+        return ranking.points_table(self.runs_and_cuts, self.rule)
+
+    @cached_property
     def points(self) -> pd.DataFrame:
         """One row per point, with means and ranges over its seeds."""
-        return ranking.points_table(self.runs, self.rule)
+        return self.all_points[self.all_points.point >= 0].reset_index(drop=True)
+
+    @cached_property
+    def choices(self) -> pd.DataFrame:
+        """All that could be recommended, POD included; the recommendation first."""
+        from studyrunner.analysis.recommendation import choices
+
+        return choices(self)
 
     @cached_property
     def ranked(self) -> pd.DataFrame:
-        """The points that could be recommended, best first."""
-        return ranking.ranked(self.points, self.rule)
+        """The autoencoders among them."""
+        return self.choices[self.choices.model != POD]
 
     @cached_property
     def curve_keys(self) -> list[str]:
@@ -80,22 +110,33 @@ class Results:
 
     def run_of(self, point: int) -> str:
         """The seed that stands for a point."""
-        return ranking.median_run(self.runs, self.points, point, self.rule)
+        return str(self._median_run(point).run_id)
+
+    def _median_run(self, point: int) -> "pd.Series[Any]":
+        return ranking.median_run(self.runs_and_cuts, self.all_points, point, self.rule)
 
     @cached_property
+    def leading_runs(self) -> "list[pd.Series[Any]]":
+        """The row of each model's best run or cut, the recommended one first."""
+        return [self._median_run(p) for p in self.choices.drop_duplicates("model").point[:_LEADERS]]
+
+    @property
     def leaders(self) -> list[str]:
-        """Each model's best run, the recommended one first."""
-        return [self.run_of(p) for p in self.ranked.drop_duplicates("model").point[:_LEADERS]]
+        return [str(run.run_id) for run in self.leading_runs]
 
     @property
     def recommended(self) -> str | None:
+        """A run's id, or `pod`. `run()` has its scores, and the latents that it is cut to."""
         return self.leaders[0] if self.leaders else None
 
     def run(self, run_id: str | None = None) -> "pd.Series[Any]":
-        """A run's row; by default the recommended run's."""
-        run_id = run_id or self.recommended
+        """A run's row; by default the recommendation's. POD's is that of its best size."""
+        if run_id is None and self.leading_runs:
+            return self.leading_runs[0]
         if run_id is None:
             raise InputError(f"{self.folder.path} has no run to recommend yet. Name one by its id.")
+        if run_id.lower() == POD:
+            return self._pod_run()
         found = self.runs[self.runs.run_id == run_id]
         if found.empty:
             raise InputError(
@@ -103,16 +144,42 @@ class Results:
             )
         return found.iloc[0]
 
+    def _pod_run(self) -> "pd.Series[Any]":
+        sizes = self.choices[self.choices.model == POD]
+        if len(sizes):
+            return self._median_run(sizes.point.iloc[0])
+        # It does not compete in this study, but is there all the same.
+        modes = self.folder.manifest.most_latents
+        rows = cuts.with_cuts(
+            self.folder, self.runs[:0], self.baselines.get("pod", []), pod_modes=modes
+        )
+        if rows.empty:
+            raise InputError(f"{self.folder.path} has no POD model yet. Launch the study again.")
+        return rows.iloc[-1]
+
+    def details(self, run: "pd.Series[Any]") -> "dict[str, NDArray[Any]]":
+        """The arrays behind a run's or a cut's scores."""
+        details, size = self.folder.arrays(run.run_id, DETAILS), cuts.cut_size(run)
+        return details_of_cut(details, size) if size else details
+
+    @property
+    def test_key(self) -> str | None:
+        """What the scores on the test split are filed under."""
+        if not self.leading_runs:
+            return None
+        run = self.leading_runs[0]
+        return self.folder.preview(run.run_id, cuts.cut_size(run)).stem
+
     @property
     def test_scores(self) -> dict[str, float]:
         """The recommended run's scores on the test split, once the study has ended."""
-        return dict(self.folder.optional(TEST_SCORES).get(self.recommended or "", {}))
+        return dict(self.folder.optional(TEST_SCORES).get(self.test_key or "", {}))
 
     @property
     def test_errors(self) -> "dict[str, NDArray[Any]]":
         """The errors behind `test_scores`, for each sample; empty if the folder lacks them."""
         stored = self.folder.optional_arrays(TEST_ERRORS)
-        return stored if str(stored.get("run_id")) == self.recommended else {}
+        return stored if str(stored.get("run_id")) == self.test_key else {}
 
     @property
     def answer(self) -> list[str]:

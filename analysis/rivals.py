@@ -12,7 +12,6 @@ from studyrunner.analysis.results import Results
 from studyrunner.core.errors import DamagedFileError, warn
 from studyrunner.data.description import TEST, VALIDATION
 from studyrunner.data.sampling import Sampling, sampling_of
-from studyrunner.store.folder import DETAILS
 from studyrunner.store.pod_errors import latent_count, pod_index
 from studyrunner.store.results import Status
 
@@ -33,11 +32,10 @@ class Rivals:
     @classmethod
     def on_validation(cls, results: Results, point: Any) -> "Rivals":
         """With the mean over the point's seeds, as in the tables."""
-        own = results.runs[
-            (results.runs.point == point.point) & results.runs.status.eq(Status.FINISHED)
-        ]
+        rows = results.runs_and_cuts
+        own = rows[(rows.point == point.point) & rows.status.eq(Status.FINISHED)]
         try:
-            runs = [results.folder.arrays(run_id, DETAILS) for run_id in own.run_id]
+            runs = [results.details(run) for _, run in own.iterrows()]
         except DamagedFileError as error:
             if error.existed:
                 warn(str(error))

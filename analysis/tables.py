@@ -3,46 +3,92 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import Rivals
-from studyrunner.analysis.words import is_missing, marked_model, number, percent, with_range
+from studyrunner.analysis.words import (
+    is_missing,
+    marked_model,
+    model_name,
+    number,
+    percent,
+    size_name,
+    with_range,
+)
+from studyrunner.core.families import POD
 from studyrunner.store.results import UNSCORED
 
 TextTable = list[list[str]]  # the header first
+_SIZES = 7
+
+
+def error_limit(results: Results) -> float | None:
+    """The highest `nmse` of an accurate point."""
+    if results.choices.empty:
+        return None
+    return results.rule.error_limit(results.choices.sort_values("nmse").iloc[0])
+
+
+def recipe_text(results: Results) -> str:
+    return " and ".join(results.runs.recipe.dropna().unique()) or "none"
 
 
 def rule_text(results: Results) -> str:
     goal = results.rule
+    target = f"the stated {number(goal.target)}" if goal.target else "1% of the variance"
     return (
-        "Explained: the share of the validation variance, each field counting alike. Near best: "
-        f"better than the training mean, an nmse within {number(goal.error_factor)}× of the best "
-        f"point's, and explaining at least {100 * goal.variance_share:g}% as much. Disentangled: "
+        "Explained: the share of the validation variance, each field counting alike. Accurate: "
+        f"better than the training mean, with an nmse of at most {number(error_limit(results))}. "
+        f"That is {target}, or if higher, within {number(goal.error_factor)}× of the best point's "
+        f"and explaining at least {100 * goal.variance_share:g}% as much. Disentangled: "
         f"an RMS correlation of at most {number(goal.correlation, 2)} among the needed latents, "
         "beyond what the held-out data leaves in doubt, and no pair of them above "
         f"{number(goal.pair_correlation, 2)}. A point with a collapsed or diverged seed "
-        f"is never recommended. Recipe: {results.settings['training']['recipe']}."
+        f"is never recommended. Recipe: {recipe_text(results)}."
     )
 
 
 def _verdicts(results: Results, point: Any) -> list[str]:
     rivals = Rivals.on_validation(results, point)
-    pod = rivals.pod()
-    near_best = point.accurate and rivals.mean().model_may_win
-    return [pod.outcome if pod else "–", "yes" if near_best else "no", point.correlation_verdict]
+    pod = None if point.model == POD else rivals.pod()
+    accurate = point.accurate and rivals.mean().model_may_win
+    return [pod.outcome if pod else "–", "yes" if accurate else "no", point.correlation_verdict]
+
+
+def by_latents(results: Results) -> TextTable:
+    """The lowest error at each number of latents, beside POD's, for the sizes near the answer."""
+    rows = [["latents", "lowest nmse", "by", "POD's nmse", ""]]
+    lowest = results.ranked.sort_values("nmse").drop_duplicates("latents")
+    if results.rule.error != "nmse" or len(lowest) < 2:
+        return rows
+    answer = results.choices.iloc[0].latents
+    nearest = lowest.latents.map(lambda size: abs(np.log(size / answer))).nsmallest(_SIZES)
+    shown = lowest[lowest.index.isin(nearest.index) | (lowest.nmse == lowest.nmse.min())]
+    for _, point in shown.sort_values("latents").iterrows():
+        network = (
+            f", {point.network}"
+            if "network" in results.curve_keys and pd.notna(point.network)
+            else ""
+        )
+        mark = "← recommended size" if point.latents == answer else ""
+        scores = [number(point.nmse), model_name(point.model) + network, number(point.pod_nmse)]
+        rows.append([str(point.latents), *scores, mark])
+    return rows
 
 
 def leading_points(results: Results, count: int) -> TextTable:
     """The best points overall, and each model's best."""
-    ranked = results.ranked.round({"det_r_active": 3})
+    ranked = results.choices.round({"det_r_active": 3})
     shown = ranked[(np.arange(len(ranked)) < count) | ~ranked.model.duplicated()]
     keys = results.curve_keys[2:]
     predicts = ["prediction_error"] if results.description.parameter_names else []
     metrics = [*predicts, "nmse", "pod_nmse", "rms_corr", "det_r_active", "active", "needed"]
-    verdicts = ["against POD", "near best", "disentangled"]
+    verdicts = ["against POD", "accurate", "disentangled"]
     rows = [["model", "m", "weight", *keys, "seeds", "explained", *metrics, *verdicts]]
     for _, point in shown.iterrows():
-        settings = [number(point[key]) for key in ("latent_dim", "weight", *keys, "finished")]
+        settings = [size_name(point), *(number(point[key]) for key in ("weight", *keys))]
+        settings.append("–" if point.model == POD else number(point.finished))
         scores = [
             with_range(point, name)
             if name in (*predicts, "nmse", "rms_corr")

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from studyrunner.core.families import family_of
+from studyrunner.core.families import POD, family_of
+from studyrunner.core.wording import counted
 
 
 def model_name(model: str) -> str:
@@ -37,9 +38,17 @@ def marked_model(point: Any) -> str:
     return model_name(point.model) + (" (aligned)" if point.aligned else "")
 
 
+def size_name(point: Any) -> str:
+    whole = getattr(point, "cut_from", None)
+    cut = "" if is_missing(whole) or point.model == POD else f" of {number(whole)}"
+    return f"{point.latent_dim}{cut}"
+
+
 def point_name(point: Any) -> str:
+    if point.model == POD:
+        return f"POD with {counted(point.latent_dim, 'mode')}"
     weight = "" if is_missing(point.weight) else f", weight {number(point.weight)}"
-    return f"{marked_model(point)}, m = {point.latent_dim}{weight}"
+    return f"{marked_model(point)}, m = {size_name(point)}{weight}"
 
 
 def with_range(point: Any, metric: str) -> str:

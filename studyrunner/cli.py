@@ -20,7 +20,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study folder.")]
-RunId = Annotated[str | None, Option("--run", metavar="ID", help="Default: the recommended run.")]
+RunId = Annotated[
+    str | None, Option("--run", metavar="ID", help="A run, or `pod`. Default: the recommendation.")
+]
+Latents = Annotated[
+    int | None, Option(metavar="K", help="Keep the first K latents of an ordered or POD model.")
+]
 Trust = Annotated[
     bool, Option("--trust", help="Allow code inside a study folder or model to be imported.")
 ]
@@ -126,12 +131,13 @@ def export(
     folder: Folder,
     to: Annotated[Path, Option(metavar="FOLDER")],
     run: RunId = None,
+    latents: Latents = None,
     trust: Trust = False,
 ) -> None:
     """Write a model's weights, ONNX files, latent series and modes."""
     from studyrunner.commands.exporting import export
 
-    print(export(folder, to, run, trust=trust))
+    print(export(folder, to, run, latents=latents, trust=trust))
 
 
 @app.command()
@@ -141,6 +147,7 @@ def predict(
     to: Annotated[Path, Option(metavar="FILE.h5")],
     more: Annotated[list[str] | None, Argument(hidden=True)] = None,  # --at a=1 b=2
     run: RunId = None,
+    latents: Latents = None,
     extrapolate: Annotated[bool, Option("--extrapolate", help="Allow unsampled regions.")] = False,
     trust: Trust = False,
 ) -> None:
@@ -152,6 +159,7 @@ def predict(
         parse_assignments([*at, *(more or ())]),
         to,
         run,
+        latents=latents,
         extrapolate=extrapolate,
         trust=trust,
     )

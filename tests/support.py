@@ -16,7 +16,7 @@ import psutil
 import torch
 
 from studyrunner.commands import planning
-from studyrunner.commands.establish import establish
+from studyrunner.commands.establish import establish, share_basis
 from studyrunner.commands.reporting import conclude
 from studyrunner.data.cache import prepare
 from studyrunner.search.ledger import Ledger
@@ -150,9 +150,10 @@ def opened(study, out, overrides=(), data=None):
     """A study folder and its ledger, as a launch sets them up."""
     settings, document = planning.read_study(study, overrides, data)
     with document.blamed():
-        plan = planning.make_plan(settings, document, data, shrink=False)
+        plan = planning.make_plan(settings, document, data, shrink=False, folder=StudyFolder(out))
         out.mkdir(parents=True, exist_ok=True)
         folder = establish(StudyFolder(out), plan.space, plan.snapshots, document.folder, None)
+    share_basis(folder, plan.snapshots)
     return folder, plan, Ledger(folder, retries=1)
 
 

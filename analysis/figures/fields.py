@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from studyrunner.analysis import preview
+from studyrunner.analysis.cuts import cut_size
 from studyrunner.analysis.figures.canvas import BLACK, DASHES, Canvas, Figure, Plot, colour
 from studyrunner.analysis.figures.pictures import pictures
 from studyrunner.analysis.results import Results
@@ -59,7 +60,7 @@ class Scene:
 
 
 def previews(results: Results) -> list[tuple[Any, dict[str, NDArray[Any]]]]:
-    paths = ((results.run(run_id), results.folder.preview(run_id)) for run_id in results.leaders)
+    paths = ((r, results.folder.preview(r.run_id, cut_size(r))) for r in results.leading_runs)
     try:
         return [(run, files.read_arrays(path)) for run, path in paths if path.exists()]
     except DamagedFileError as error:

@@ -181,7 +181,7 @@ def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
     )
     most = max(len(details["kept_nmse"]) for _, details in leaders)
     pod_curves(canvas, results.baselines, [run.model for run, _ in leaders], most)
-    for run, details in leaders:
+    for run, details in (leader for leader in leaders if family_of(leader[0].model).trained):
         own: dict[str, Any]
         own, kept = of_model(run.model) | {"name": text(point_name(run))}, details["kept_nmse"]
         own["marker"]["size"] = 5
@@ -205,7 +205,7 @@ def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
 
 
 def leader_details(results: Results) -> list[tuple[Any, Details]]:
-    return [(results.run(i), results.folder.arrays(i, DETAILS)) for i in results.leaders]
+    return [(run, results.details(run)) for run in results.leading_runs]
 
 
 def figures(results: Results) -> Iterator[Figure]:

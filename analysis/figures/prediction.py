@@ -123,7 +123,7 @@ def _group_divergence(run: Any, details: Details) -> Plot:
 
 
 def figures(results: Results) -> Iterator[Figure]:
-    leaders = leader_details(results)
+    leaders = [(r, own) for r, own in leader_details(results) if "prediction_errors" in own]
     yield Figure(
         "group_kl",
         "Latents",

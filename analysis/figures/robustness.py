@@ -1,7 +1,6 @@
 """How error, correlation and the number of latents in use depend on the weight."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,25 +12,31 @@ from studyrunner.analysis.results import Results
 from studyrunner.core.metrics import METRICS, Kind
 from studyrunner.data.description import VALIDATION
 from studyrunner.data.sampling import sampling_of
-from studyrunner.store.pod_errors import latent_count
+from studyrunner.store.points import KINDS
 
 _MOST_SIZES = 10
 _CURVE_POINTS = 6  # with fewer at the recommended size, all sizes are shown first
 _LINE_POINTS = 25  # more than these on one curve read better without a line
 
 
+def by_kind(points: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Points per network and recipe, whose counts of latents must never be pooled."""
+    varied = [name for name in KINDS if points[name].nunique() > 1]
+    if not varied:
+        return {"": points}
+    groups = points.groupby(varied, dropna=False)
+    return {"".join(f", {v}" for v in key if pd.notna(v)): group for key, group in groups}
+
+
 def by_size(results: Results, points: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Points per latent dimension, or per octave of it; the recommended one's group first."""
-    sizes = points.latent_dim
-    keys = sizes if sizes.nunique() <= _MOST_SIZES else np.ceil(np.log2(sizes))
+    """Points per kind and latent dimension, or octave of it; the recommended one's group first."""
+    few, found = points.latent_dim.nunique() <= _MOST_SIZES, {}
+    for kind, own in by_kind(points).items():
+        for _, group in own.groupby(own.latent_dim if few else np.ceil(np.log2(own.latent_dim))):
+            ends = dict.fromkeys(map(str, (group.latent_dim.min(), group.latent_dim.max())))
+            found[f"m = {' to '.join(ends)}{kind}"] = group
     best = results.ranked.point.iloc[:1]
-    groups = sorted(
-        (g for _, g in points.groupby(keys)), key=lambda g: not g.point.isin(best).any()
-    )
-    return {
-        "m = " + " to ".join(dict.fromkeys(map(str, (g.latent_dim.min(), g.latent_dim.max())))): g
-        for g in groups
-    }
+    return dict(sorted(found.items(), key=lambda pair: not pair[1].point.isin(best).any()))
 
 
 def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
@@ -92,8 +97,6 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
 
 def _against_size(results: Results, points: pd.DataFrame) -> Plot:
     canvas = Canvas([METRICS["nmse"].title, METRICS["needed"].title], 2, 280)
-    rows: list[Any] = points.to_dict("records")
-    points = points.assign(latents=[latent_count(row["model"], row) for row in rows])
     marks.pod_curves(canvas, results.baselines, points.model, max(points.latents.max(), 10))
     for panel, metric in enumerate(("nmse", "needed")):
         marks.mark(canvas, panel, points, "latents", metric)
@@ -108,8 +111,15 @@ def figures(results: Results) -> Iterator[Figure]:
         return
     groups = {name: g for name, g in by_size(results, points).items() if (g.weight > 0).any()}
     if len(groups) > 1:
-        sparse = len(next(iter(groups.values()))) < _CURVE_POINTS
-        groups = {"all": points} | groups if sparse else groups | {"all": points}
+        # The first must have curves to show: those of the recommended size, or else the fullest.
+        fullest = max(groups, key=lambda name: len(groups[name]))
+        first = next(
+            (n for n in (next(iter(groups)), fullest) if len(groups[n]) >= _CURVE_POINTS), ""
+        )
+        pooled = {
+            f"all{kind}": own for kind, own in by_kind(points).items() if (own.weight > 0).any()
+        }
+        groups = {first: groups[first]} | groups | pooled if first else pooled | groups
     yield Figure(
         "robustness",
         "Robustness",
@@ -121,11 +131,17 @@ def figures(results: Results) -> Iterator[Figure]:
         ("latent dimension",),
         {(name,): _against_weight(results, group) for name, group in groups.items()},
     )
+    kinds = by_kind(points)
     yield Figure(
         "size",
         "Robustness",
         "Against the latent dimension",
         "Every point, beside POD with the same number of modes.",
-        (),
-        {(): _against_size(results, points)},
+        ("network",) if len(kinds) > 1 else (),
+        {
+            (kind.lstrip(", ") or "own layers",) if len(kinds) > 1 else (): _against_size(
+                results, own
+            )
+            for kind, own in kinds.items()
+        },
     )

@@ -26,7 +26,9 @@ def _render(figures: list[Figure], **values: Any) -> str:
     )
     return environment.from_string((here / "page.html").read_text("utf-8")).render(
         figures=figures,
-        sections=list(dict.fromkeys(figure.section for figure in figures)),
+        sections=list(
+            dict.fromkeys(figure.section for figure in figures if figure.section != "Answer")
+        ),
         payload=pack(figures),
         scripts=[Markup(get_plotlyjs()), Markup((here / "page.js").read_text("utf-8"))],
         **values,

@@ -1,8 +1,11 @@
 """What a launch and `status` print. Live on a terminal; plain lines anywhere else."""
 
+import contextlib
 import shlex
 import sys
+import threading
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from studyrunner.core.errors import size_text
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 
 _LONG = 2 * 3600  # seconds, from which a study on CPUs earns a warning
 _LINE_EVERY, _LINE_REST = 60, 5  # seconds between plain lines: at most, and at least
+_SILENCE = 1.5  # seconds
 _RUNS_SHOWN = 8
 
 
@@ -51,6 +55,24 @@ class Console:
         elif not self._quiet:
             print("".join(c if c.isprintable() or c == "\n" else " " for c in text), flush=True)
 
+    @contextlib.contextmanager
+    def working(self, what: str) -> Iterator[None]:
+        """Says what is going on, and for how long, unless it is over in a moment."""
+        ended, began = threading.Event(), time.monotonic()
+
+        def tell() -> None:
+            pause, spent = _SILENCE, ""
+            while not ended.wait(pause):
+                self.say(f"{what}{spent} ...")
+                pause = min(4 * pause, _LINE_EVERY)
+                spent = f", for {duration(time.monotonic() - began + pause)} now"
+
+        threading.Thread(target=tell, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+
     def _once(self, text: str, key: str = "") -> None:
         if (key or text) not in self._said:
             self._said.add(key or text)
@@ -68,9 +90,10 @@ class Console:
     def plan(self, plan: "Plan", folder: StudyFolder) -> None:
         space, description = plan.space, plan.snapshots.description
         if folder.exists and folder.manifest.fingerprint == description.fingerprint:
-            space = space.keeping(kept_epochs(folder))
+            space = space.changed(older_epochs=kept_epochs(folder))
         search, points = space.study.search, space.planned()
         epochs = " or ".join(map(str, sorted({point.epochs for point in space.largest()})))
+        recipes = sorted({point.settings["recipe"] for point in space.largest()})
         runs = f"{counted(points, 'point')} × {counted(search.seeds, 'seed')}"
         objectives = ", ".join(space.objectives)
         stand_in = " (a synthetic stand-in; `studyrunner inspect FILE` shows how to use yours)"
@@ -79,10 +102,10 @@ class Console:
             "Data": f"{description.origin}{stand_in if description.synthetic else ''}",
             "Fields": f"{', '.join(description.fields)} on {description.geometry}",
             "Split": description.split_text(),
-            "Network": str(space.network),
-            "Search": f"{', '.join(search.models)} by {search.sampler}, on {objectives}",
+            "Network": str(space.networks),
+            "Search": f"{', '.join(search.models) or 'pod'} by {search.sampler}, on {objectives}",
             "Runs": f"{runs} = {counted(points * search.seeds, 'run')}",
-            "Training": f"{space.study.training.recipe} recipe, {epochs} epochs",
+            "Training": f"{' or '.join(recipes)} recipe, {epochs} epochs" if recipes else "none",
         }
         if plan.shrunk is not None:
             lines["Quick"] = "; ".join(plan.shrunk) or "nothing needed shrinking"
@@ -157,7 +180,8 @@ class Console:
     def standings(self, results: "Results") -> None:
         from studyrunner.analysis import tables
 
-        for rows in (tables.leading_points(results, 3), tables.troubles(results)):
+        shown = tables.by_latents(results), tables.leading_points(results, 3)
+        for rows in (*shown, tables.troubles(results)):
             if rows[1:]:
                 self.say("")
                 self.table(rows)

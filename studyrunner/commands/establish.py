@@ -15,7 +15,9 @@ import numpy as np
 from studyrunner.commands import repair
 from studyrunner.core import files, machine, own_code
 from studyrunner.core.errors import InputError, warn
+from studyrunner.core.families import POD
 from studyrunner.data import series
+from studyrunner.data.basis import cached_stem, copy_basis, summary_at
 from studyrunner.data.description import VALIDATION, Description
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.search.older_epochs import kept_epochs
@@ -81,26 +83,42 @@ def check_extends(folder: StudyFolder, space: Space, description: Description) -
         raise InputError(
             f"the fields were called {folder.manifest.fields}. {_ELSEWHERE}", ("data", "fields")
         )
-    if folder.manifest.network != str(space.network) or old["network"] != new["network"]:
-        was = f"{old['network']} ({folder.manifest.network})"
-        raise InputError(f"{folder.path} was made with {was}. {_ELSEWHERE}", ("network",))
     for name in old["training"] | new["training"]:
         if name not in TRAINING_KEYS and old["training"].get(name) != new["training"].get(name):
             raise refuse("training", name)
     before = Space(
-        folder.study, description, kept_epochs(folder), folder.manifest.own_batch_margins
+        folder.study,
+        description,
+        basis=folder.manifest.basis,
+        older_epochs=kept_epochs(folder),
+        own_batch_margins=folder.manifest.own_batch_margins,
     )
-    for name in TRAINING_KEYS:  # these may gain values, as any searched setting may
-        if old["training"].get(name) != new["training"].get(name):
-            if not all(name in own for own in (*before.models.values(), *space.models.values())):
-                raise refuse("training", name)
-            earlier = [value for own in before.models.values() for value in own[name].bounds]
-            if name == "epochs":  # defaults differ from point to point
-                earlier += [point.epochs for point in before.largest()[len(before.starts) :]]
-            if not all(
-                any(value in own[name] for own in space.models.values()) for value in earlier
-            ):
-                raise refuse("training", name)
+    if not set(before.networks) <= set(space.networks):
+        problem = f"{folder.path} was made with {before.networks}. {_ELSEWHERE}"
+        raise InputError(problem, ("network",))
+    for name in TRAINING_KEYS:
+        changed = old["training"].get(name) != new["training"].get(name)
+        if changed and not _keeps_values(before, space, name):
+            raise refuse("training", name)
+
+
+def _keeps_values(before: Space, now: Space, name: str) -> bool:
+    """A setting of training may gain values, as any searched setting may, but lose none."""
+    stated = [own[name] for own in now.models.values() if name in own]
+    defaults = {point.settings.get(name) for point in now.bounding()}
+    earlier = {point.settings.get(name) for point in before.bounding()}
+    return all(
+        value in defaults or (value is not None and any(value in values for values in stated))
+        for value in earlier
+    )
+
+
+def share_basis(folder: StudyFolder, snapshots: Snapshots) -> None:
+    """Workers find the folder's basis beside the snapshots, in a cache that may be a new one."""
+    if basis := folder.manifest.basis:
+        cached = cached_stem(snapshots.folder, basis.digest)
+        if summary_at(cached) != basis:
+            copy_basis(folder.basis, cached)
 
 
 def _reference(snapshots: Snapshots) -> dict[str, Any]:
@@ -148,8 +166,13 @@ def establish(
     resumed = known and has_runs(folder)
     if resumed:
         check_extends(folder, space, description)
-    elif known and folder.manifest.study != space.study.plain():
-        for name in ("points", "runs"):  # nothing has been trained, so anything may change
+    elif known and (folder.manifest.study != space.study.plain() or folder.manifest.unstated):
+        for name in (
+            "points",
+            "runs",
+            "previews",
+            f"data/{POD}",
+        ):  # nothing has been trained, so anything may change
             shutil.rmtree(folder.path / name, ignore_errors=True)
         for name in ("runs.parquet", BASELINES, BASELINE_ERRORS):
             (folder.path / name).unlink(missing_ok=True)
@@ -158,19 +181,27 @@ def establish(
     if known:
         repair.repair(folder)
     older_epochs = kept_epochs(folder) if known and folder.points() else {}
-    space = space.keeping(older_epochs)
+    space = space.changed(older_epochs=older_epochs)
+    basis = space.networks.basis
+    if basis and summary_at(folder.basis) != basis:
+        copy_basis(cached_stem(snapshots.folder, basis.digest), folder.basis)
+    if resumed and folder.manifest.basis not in (None, basis):
+        repair.retrain_modal_runs(folder)
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         first_format=folder.manifest.first_format if resumed else FORMAT_VERSION,
         study=space.study.plain(),
         objectives=space.objectives,
         planned_points=space.planned([record.point for record in folder.points()]),
-        network=str(space.network),
+        network=str(space.networks),
         fields=description.fields,
         fingerprint=description.fingerprint,
         cache=snapshots.folder.name,
         code_folder=_importable(code_folder),
         quick=shrunk,
+        most_latents=max([space.sizes.bounds[1], *(p.latent_dim for p in space.starts)]),
+        basis=basis,
+        unstated=folder.manifest.unstated if resumed else {},
         kept_epochs=older_epochs,
         own_batch_margins=space.own_batch_margins,
         launches=[*(folder.manifest.launches if resumed else ()), _this_launch()],

@@ -20,14 +20,14 @@ def core_seconds(plan: Plan) -> float:
             DeviceData(plan.snapshots, torch.device("cpu")),
             plan.snapshots.description.role,
         )
-        kinds = {spec.model.family.network: spec for spec in plan.largest}
+        kinds = {spec.model.family.code: spec for spec in plan.largest}
         paces = {kind: seconds_per_epoch(spec, data) for kind, spec in kinds.items()}
     finally:
         torch.set_num_threads(threads)
         torch.set_flush_denormal(False)
     share = (roles == VALIDATION).sum() / (roles == TRAINING).sum()
     runs = [
-        paces[spec.model.family.network]
+        paces[spec.model.family.code]
         * (spec.epochs + _SCORING * share * (1.5 * spec.model.latent_dim + 50))
         for spec in plan.largest
     ]

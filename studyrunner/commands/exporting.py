@@ -3,9 +3,9 @@
 import contextlib
 import io
 import logging
-import shutil
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,20 @@ import torch
 from torch import Tensor, nn
 
 from studyrunner.analysis import preview
-from studyrunner.commands.loading import run_model, trained_run
+from studyrunner.commands.loading import Chosen, choose
 from studyrunner.commands.previews import Explorer
 from studyrunner.core import files
 from studyrunner.core.errors import InputError, require
+from studyrunner.core.families import POD
+from studyrunner.core.metrics import is_metric
+from studyrunner.data.basis import BASIS, Basis
 from studyrunner.data.description import ROLES, UNUSED
 from studyrunner.data.geometry import Geometry
-from studyrunner.models.trained import Model
+from studyrunner.models.trained import Model, weights_file
+from studyrunner.statistics.cuts import cut_scores
 from studyrunner.store import format_1
-from studyrunner.store.folder import FORMAT_VERSION, LATENTS, WEIGHTS
-from studyrunner.store.results import RunResult
+from studyrunner.store.folder import DETAILS, FORMAT_VERSION, LATENTS, WEIGHTS
+from studyrunner.store.results import Assessment, RunResult, Status
 
 _MODES = 10
 
@@ -47,8 +51,8 @@ class _InDataUnits(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if self._encodes:
             x = ((values.double() - self.mean) * self.gain).float()
-            x = torch.where(x.isnan(), 0.0, x)
-            return self.network.encode(self._sampling.swapped(x))
+            x, present = torch.where(x.isnan(), 0.0, x), ~x.isnan()
+            return self.network.encode_with_gaps(self._sampling.swapped(x), present)
         x = self.network.decode(values)
         return ((self._sampling.swapped(x)).double() * self.scale + self.mean).float()
 
@@ -122,30 +126,59 @@ def _write_modes(run: Explorer, to: Path) -> None:
     files.write(to / "modes.pvd", f'<VTKFile type="Collection">{collection}</VTKFile>')
 
 
+def _row(chosen: Chosen) -> dict[str, Any]:
+    """The run's row of the table, with the scores of the latents that are kept."""
+    folder, row = chosen.folder, dict[str, Any](run_id=POD, model=POD)
+    if chosen.run_id != POD:
+        result = RunResult.from_row(files.read_json(folder.result(chosen.run_id)))
+        row = format_1.completed(folder, result).row()
+    if not chosen.latents:
+        return row
+    cuts = cut_scores(folder.arrays(chosen.run_id, DETAILS))
+    scores = {name: float(values[chosen.latents - 1]) for name, values in cuts.items()}
+    settings = {name: v for name, v in row.items() if not is_metric(name) and name != "rungs"}
+    cut = Assessment(status=Status.FINISHED, scores=scores).row()
+    return settings | cut | {"latent_dim": chosen.latents}
+
+
+def _write_basis(model: Model, chosen: Chosen, to: Path) -> None:
+    """Only the modes that the model uses."""
+    basis = Basis.open(chosen.folder.basis)
+    np.save((to / BASIS).with_suffix(".npy"), basis.modes[: model.spec.architecture.rank])
+    basis.without_snapshots().save_beside_modes(to / BASIS)
+
+
 def export(
-    study: str | Path, to: str | Path, run_id: str | None = None, *, trust: bool = False
+    study: str | Path,
+    to: str | Path,
+    run_id: str | None = None,
+    *,
+    latents: int | None = None,
+    trust: bool = False,
 ) -> Path:
     """Write the recommended (or named) run's model, latents and modes into a new folder.
 
-    `trust` is as for `load_model`.
+    `latents` and `trust` are as for `load_model`.
     """
-    folder, run_id = trained_run(study, run_id)
+    chosen = choose(study, run_id, latents)
+    folder = chosen.folder
     to = Path(to).absolute()
     if to.exists() and (to.is_file() or any(to.iterdir())):
         raise InputError(f"{to} exists and is not empty. Give a new folder.")
     for module in ("onnx", "onnxscript", "pyvista"):
         require(module, "export")
-    model = run_model(folder, run_id, tuned=False, trust=trust)
-    explorer = Explorer(folder, run_id, model)
-    row = format_1.completed(
-        folder, RunResult.from_row(files.read_json(folder.result(run_id)))
-    ).row()
+    model = chosen.model(tuned=False, trust=trust)
+    if not model.spec.family.nested:  # for which `latents` can only have been all of them
+        chosen = replace(chosen, latents=None)
+    explorer, row = Explorer(chosen, model), _row(chosen)
     to.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=to.parent, prefix=".export") as scratch:
         draft = Path(scratch) / "model"
         folder.description.save(draft)
-        for name in (WEIGHTS, LATENTS):
-            shutil.copyfile(folder.run(run_id) / name, draft / name)
+        files.write(draft / WEIGHTS, weights_file(model.learned, model.spec, chosen.latents))
+        files.write(draft / LATENTS, files.pack({"z": model.latents}))
+        if model.spec.basis:
+            _write_basis(model, chosen, draft)
         header = {"format_version": FORMAT_VERSION, "study": folder.manifest.study["name"]}
         files.write_json(draft / "model.json", header | {"run": row})
         _latent_table(model).to_parquet(draft / "latents.parquet")

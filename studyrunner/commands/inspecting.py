@@ -103,8 +103,9 @@ def inspect(paths: list[str], decimal: str | None = None) -> tuple[str, str]:
         )
     if UNSETTLED in found.settings["axes"]:
         listing += "\nThe file does not settle which axis is which. Replace each ? under 'axes'."
+    models = "    ordered: {}  # shows how many latents are worth training\n"
     ranges = {model: family.weights for model, family in FAMILIES.items() if family.weights}
-    models = "".join(
+    models += "".join(
         f"    {model}: {{weight: {{low: {low:g}, high: {high:g}, log: true}}}}\n"
         for model, (low, high) in ranges.items()
         if low < high
@@ -120,7 +121,7 @@ def inspect(paths: list[str], decimal: str | None = None) -> tuple[str, str]:
         "  points: 30\n"
         "  seeds: 3\n"
         f"  model:  # the data is standardised, so these weights suit any units\n{models}"
-        "  latent_dim: [2, 4, 8, 16]\n"
+        "  latent_dim: {low: 1, high: 16}\n"
         "training:\n"
         "  recipe: fast\n"
     )

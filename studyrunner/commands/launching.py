@@ -11,7 +11,13 @@ from typing import Any
 
 from studyrunner.commands import planning
 from studyrunner.commands.console import Console
-from studyrunner.commands.establish import check_extends, check_is_ours, establish, has_runs
+from studyrunner.commands.establish import (
+    check_extends,
+    check_is_ours,
+    establish,
+    has_runs,
+    share_basis,
+)
 from studyrunner.commands.planning import Plan, Settings
 from studyrunner.core import machine, own_code
 from studyrunner.core.errors import InputError
@@ -74,7 +80,9 @@ def launch(
     machine.check_system()
     check_is_ours(folder)
     with own_code.trusted(trust), document.blamed():
-        plan = planning.make_plan(settings, document, data, shrink=quick)
+        plan = planning.make_plan(
+            settings, document, data, shrink=quick, folder=folder, console=console
+        )
         capacity.check_memory(plan.memory_per_run, where)
         if dry_run:
             return _rehearse(plan, where, folder, console)
@@ -165,6 +173,7 @@ def carry_out(
     console: Console,
 ) -> Launched:
     """Run what is missing in a prepared folder, and report on it."""
+    share_basis(folder, snapshots)
     baselines = _in_background(lambda: _prepare_report(folder, snapshots))
     reporting, reported = baselines, time.monotonic()
 

@@ -9,11 +9,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from studyrunner.baselines.basis import find_basis
 from studyrunner.commands import quick
+from studyrunner.commands.console import Console
+from studyrunner.commands.establish import has_runs
 from studyrunner.core import own_code
+from studyrunner.core.architecture import AUTO, CONVOLUTIONAL
 from studyrunner.core.errors import InputError, Key
 from studyrunner.core.families import is_custom
 from studyrunner.core.recipes import RunSpec
+from studyrunner.data.basis import BasisSummary, summary_at
 from studyrunner.data.cache import prepare
 from studyrunner.data.description import TRAINING
 from studyrunner.data.formats import memory
@@ -23,10 +28,13 @@ from studyrunner.data.snapshots import Snapshots
 from studyrunner.execution import capacity
 from studyrunner.models.penalties import Penalty
 from studyrunner.search.batch_limits import batch_margins, check_stated_batch
+from studyrunner.search.dimension import bounds_of
+from studyrunner.search.networks import needs_basis, own_networks
 from studyrunner.search.space import Space
 from studyrunner.settings.cluster import Cluster
 from studyrunner.settings.document import Document, find
 from studyrunner.settings.study import Study
+from studyrunner.store.folder import StudyFolder
 
 Settings = str | Path | Mapping[str, Any]
 
@@ -80,13 +88,13 @@ class Plan:
     def memory_per_run(self) -> int:
         count = len(self.snapshots.description.indices(TRAINING))
         sized = (replace(spec, batch_size=min(spec.batch_size, count)) for spec in self.largest)
-        return max(map(capacity.run_memory, sized))
+        return max(map(capacity.run_memory, sized), default=0)
 
 
 def _check_own_code(study: Study, folder: Path) -> None:
-    named: dict[Key, Any] = {("search", "model", name): name for name in study.search.models}
-    for key, name in (named | {("network",): study.network}).items():
-        if isinstance(name, str) and is_custom(name):
+    named: list[tuple[Key, str]] = [(("search", "model", m), m) for m in study.search.models]
+    for key, name in named + [(("network",), network) for network in own_networks(study)]:
+        if is_custom(name):
             try:
                 if name.startswith("__main__:"):
                     raise ImportError("workers cannot import the script that launched them")
@@ -104,19 +112,50 @@ def _check_own_code(study: Study, folder: Path) -> None:
                 raise InputError(str(error), key) from None
 
 
-def make_plan(study: Study, document: Document, data: Any, *, shrink: bool) -> Plan:
-    arrays = None if data is None else memory.wrap(data)
+def _with_its_old_network(study: Study, folder: StudyFolder) -> Study:
+    """What `auto` stood for in version 1 is now called `convolutional`."""
+    if study.network == AUTO and folder.manifest.unstated.get("network") == CONVOLUTIONAL:
+        return study.model_copy(update={"network": CONVOLUTIONAL})
+    return study
+
+
+def _basis(study: Study, snapshots: Snapshots, resumed: StudyFolder | None) -> BasisSummary:
+    """A folder keeps the basis that its runs were trained on."""
+    kept = resumed.manifest.basis if resumed else None
+    if resumed and kept and summary_at(resumed.basis) == kept:
+        return kept
+    starts = (start.latent_dim for start in study.search.start or () if start.latent_dim)
+    largest = max(bounds_of(sizes)[1] for sizes in (study.search.latent_dim, *starts))
+    return find_basis(snapshots, kept.modes if kept else largest, modal=True)
+
+
+def make_plan(
+    study: Study,
+    document: Document,
+    data: Any,
+    *,
+    shrink: bool,
+    folder: StudyFolder | None = None,
+    console: Console | None = None,
+) -> Plan:
+    """`folder` is where the study will go, which may hold some of its runs already."""
+    arrays, console = None if data is None else memory.wrap(data), console or Console(quiet=True)
+    resumed = folder if folder and folder.exists and has_runs(folder) else None
+    study = _with_its_old_network(study, resumed) if resumed else study
     _check_own_code(study, document.folder)
     check_stated_batch(study)
     try:
-        study = quick.with_less_data(study, arrays) if shrink else study
+        smaller = quick.with_less_data(study, arrays) if shrink else study
     except InputError as error:
         raise InputError(str(error), error.key or ("data", "path")) from None
-    snapshots, shrunk = prepare(study.data, arrays), None
+    with console.working("Reading and standardising the data"):
+        snapshots = prepare(smaller.data, arrays)
+    with console.working("Finding the POD modes"):
+        basis = _basis(study, snapshots, resumed) if needs_basis(study) else None
     margins = batch_margins(filter(is_custom, study.search.models))
-    space = Space(study, snapshots.description, own_batch_margins=margins)
+    space = Space(smaller, snapshots.description, basis=basis, own_batch_margins=margins)
+    shrunk = None
     if shrink:
-        study, shrunk = quick.with_less_work(space, snapshots.description)
-        space = Space(study, snapshots.description, own_batch_margins=margins)
+        space, shrunk = quick.with_less_work(space, snapshots.description)
     space.planned()  # refuses a grid that cannot be listed
     return Plan(space, snapshots, shrunk)

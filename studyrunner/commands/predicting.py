@@ -31,13 +31,14 @@ def predict_to_file(
     to: Path,
     run_id: str | None,
     *,
+    latents: int | None,
     extrapolate: bool,
     trust: bool,
 ) -> None:
     """One array of (time, *space) per field, with the coordinates beside them."""
     if to.exists():
         raise InputError(f"{to} exists. Give a new file.")
-    model = load_model(study, run_id, trust=trust)
+    model = load_model(study, run_id, latents=latents, trust=trust)
     description, history = model.description, model.predict(at, extrapolate=extrapolate)
     geometry = description.geometry
     places = {

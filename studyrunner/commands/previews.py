@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from studyrunner.analysis import preview
+from studyrunner.commands.loading import Chosen
 from studyrunner.core import files
 from studyrunner.core.errors import DamagedFileError
 from studyrunner.data import series
 from studyrunner.models.trained import Model, decode_steps
-from studyrunner.store.folder import DETAILS, LATENTS, REFERENCE, RELAUNCH, StudyFolder
+from studyrunner.statistics.cuts import details_of_cut
+from studyrunner.store.folder import DETAILS, LATENTS, REFERENCE, RELAUNCH
 
 Array = NDArray[Any]
 _GREEDY_POOL, _PROBES = 12, 3
@@ -19,10 +21,13 @@ _GREEDY_POOL, _PROBES = 12, 3
 class Explorer:
     """A run's decoder, aimed at the study's reference snapshots. Values are standardised."""
 
-    def __init__(self, folder: StudyFolder, run_id: str, model: Model) -> None:
+    def __init__(self, chosen: Chosen, model: Model) -> None:
+        folder = chosen.folder
         self.description = description = folder.description
         self.model = model
-        self.details = folder.arrays(run_id, DETAILS)
+        self.details = folder.arrays(chosen.run_id, DETAILS)
+        if chosen.latents:
+            self.details = details_of_cut(self.details, chosen.latents)
         try:
             reference = files.read_arrays(folder.path / REFERENCE)
         except DamagedFileError as error:
@@ -31,7 +36,7 @@ class Explorer:
         self.simulation = int(description.simulation[self.indices[0]])
         self._members = series.members(description, self.simulation)
         sampling = model.sampling
-        self.latents = folder.arrays(run_id, LATENTS)["z"]
+        self.latents = folder.arrays(chosen.run_id, LATENTS)["z"][:, : model.latent_dim]
         self.z = self.latents[sampling.samples_holding(description, self.indices)]
         self._range = self.latents[sampling.roles(description) == sampling.judged_role]
         self._spans_time = sampling.spans_time  # then one row of latents gives every snapshot
@@ -101,8 +106,8 @@ class Explorer:
         )
 
 
-def write_preview(folder: StudyFolder, run_id: str, model: Model) -> None:
-    run, description = Explorer(folder, run_id, model), folder.description
+def write_preview(chosen: Chosen, model: Model) -> None:
+    run, description = Explorer(chosen, model), model.description
     planes, fields = preview.shown_planes(description), preview.shown_fields(description)
     frames = np.unique(np.linspace(0, len(run.indices) - 1, preview.FRAMES).round().astype(int))
     rankings = run.rankings()
@@ -152,4 +157,4 @@ def write_preview(folder: StudyFolder, run_id: str, model: Model) -> None:
     stored |= {name: np.array(values) for name, values in pictures.items()} | {
         "suppression": np.array(errors)
     }
-    files.write(folder.preview(run_id), files.pack(stored))
+    files.write(chosen.folder.preview(chosen.run_id, chosen.latents), files.pack(stored))

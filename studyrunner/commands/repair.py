@@ -7,8 +7,11 @@ import shutil
 from pathlib import Path
 
 from studyrunner.core import files
+from studyrunner.core.architecture import MODAL
 from studyrunner.core.errors import DamagedFileError, InputError, warn
+from studyrunner.data.basis import summary_at
 from studyrunner.data.description import Description
+from studyrunner.search.networks import layers_for, needs_basis
 from studyrunner.search.space import Space
 from studyrunner.settings.document import Document
 from studyrunner.settings.study import Study
@@ -23,7 +26,7 @@ from studyrunner.store.folder import (
     WEIGHTS,
     StudyFolder,
 )
-from studyrunner.store.manifest import Manifest
+from studyrunner.store.manifest import Manifest, from_format_1
 
 _READERS = {"result.json": files.read_json, WEIGHTS: weights.read_header}
 
@@ -45,10 +48,25 @@ def repair(folder: StudyFolder) -> None:
     for run_id in folder.run_ids():
         if path := _first_damaged(folder.run(run_id)):
             warn(f"{path} is damaged, so its run is trained again.")
-            stale = [folder.preview(run_id), folder.path / "runs.parquet"]
-            for other in (*stale, folder.path / TEST_SCORES, folder.path / TEST_ERRORS):
-                other.unlink(missing_ok=True)
-            shutil.rmtree(folder.run(run_id))
+            _forget(folder, run_id)
+
+
+def _forget(folder: StudyFolder, run_id: str) -> None:
+    previews = [folder.preview(run_id), *folder.path.glob(f"previews/{run_id}-k*.npz")]
+    for path in (*previews, *(folder.path / n for n in ("runs.parquet", TEST_SCORES, TEST_ERRORS))):
+        path.unlink(missing_ok=True)
+    shutil.rmtree(folder.run(run_id), ignore_errors=True)
+
+
+def retrain_modal_runs(folder: StudyFolder) -> None:
+    """For when their basis was lost, and came out otherwise when it was made again."""
+    warn(f"{folder.basis}.npy had to be made anew, so the modal runs are trained again.")
+    for record in folder.points():
+        if record.point.network == MODAL:
+            for checkpoint in folder.path.glob(f"checkpoints/p{record.number:04d}-*"):
+                checkpoint.unlink()
+            for run in folder.path.glob(f"runs/p{record.number:04d}-*"):
+                _forget(folder, run.name)
 
 
 def _save_rebuilt_points(folder: StudyFolder) -> None:
@@ -76,14 +94,22 @@ def rebuilt_manifest(folder: StudyFolder) -> Manifest:
         raise DamagedFileError(folder.path / MANIFEST, remedy) from error
     results = filter(None, map(folder.read_result, folder.run_ids()))
     oldest = min((result.format_version or 1 for result in results), default=FORMAT_VERSION)
-    space = Space(study, description)
+    unstated: dict[str, str] = {}
+    if oldest == 1 and not isinstance(study.network, list):
+        layers = layers_for(study.network, description.shape, grid=description.geometry.is_grid)
+        values, unstated = from_format_1(study.plain(), str(layers))
+        study = Study.model_validate(values)
+    basis = summary_at(folder.basis) if needs_basis(study) else None
+    space = Space(study, description, basis=basis)
     return Manifest(
         format_version=oldest,
         first_format=oldest,
         study=study.plain(),
         objectives=space.objectives,
         planned_points=len(folder.point_files()),
-        network=str(space.network),
+        network=str(space.networks),
+        basis=basis,
+        unstated=unstated,
         fields=description.fields,
         fingerprint=description.fingerprint,
     )

@@ -1,16 +1,20 @@
 """Brings a study folder's report up to date, with the decoded pictures that it needs."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from studyrunner.analysis import page
+from studyrunner.analysis.cuts import cut_size
 from studyrunner.analysis.results import Results
 from studyrunner.baselines.scores import write_baselines
-from studyrunner.commands.loading import run_model
+from studyrunner.commands.loading import Chosen
 from studyrunner.core import files
 from studyrunner.core.errors import DamagedFileError, InputError, warn
+from studyrunner.core.families import POD
 from studyrunner.data.description import TEST
 from studyrunner.data.snapshots import Snapshots
+from studyrunner.search.networks import own_networks
 from studyrunner.search.space import Space
 from studyrunner.store import weights
 from studyrunner.store.folder import TEST_ERRORS, TEST_SCORES, WEIGHTS, StudyFolder, of_run
@@ -31,31 +35,37 @@ def _is_whole(preview: Path) -> bool:
     return True
 
 
-def _launched_model(folder: StudyFolder, run_id: str) -> "Model":
+def _own_code(chosen: Chosen) -> str | None:
+    return weights.network_code(chosen.folder.run(chosen.run_id) / WEIGHTS)
+
+
+def _launched_model(chosen: Chosen) -> "Model":
     """A run's model at the end of a launch, which has already imported the study's own network."""
-    code = weights.network_code(folder.run(run_id) / WEIGHTS)
-    return run_model(folder, run_id, trust=code == folder.study.network)
+    return chosen.model(trust=_own_code(chosen) in own_networks(chosen.folder.study))
+
+
+def _leaders(results: Results) -> list[Chosen]:
+    return [Chosen(results.folder, run.run_id, cut_size(run)) for run in results.leading_runs]
 
 
 def _update_previews(results: Results, *, launched: bool) -> None:
     """Leaders change as a study goes on, so pictures are decoded for them when they are needed."""
     folder = results.folder
-    for run_id in results.leaders:
-        if _is_whole(folder.preview(run_id)):
+    for chosen in _leaders(results):
+        if _is_whole(folder.preview(chosen.run_id, chosen.latents)):
             continue
         try:
-            if not launched and weights.network_code(folder.run(run_id) / WEIGHTS):
+            if not launched and _own_code(chosen):
                 results.left_out.append(
-                    f"The pictures of run {run_id} need the study's own network, which a report "
-                    "never imports. A launch of the study draws them at its end."
+                    f"The pictures of run {chosen.run_id} need the study's own network, which a "
+                    "report never imports. A launch of the study draws them at its end."
                 )
                 continue
             from studyrunner.commands.previews import write_preview
 
-            load = _launched_model if launched else run_model
-            write_preview(folder, run_id, load(folder, run_id))
+            write_preview(chosen, _launched_model(chosen) if launched else chosen.model())
         except DamagedFileError as error:
-            of_this_run = error.path.parent == folder.run(run_id)
+            of_this_run = error.path.parent == folder.run(chosen.run_id)
             results.leave_out(
                 f"Some pictures are left out: {of_run(error) if of_this_run else error}"
             )
@@ -86,20 +96,20 @@ def report(*studies: str | Path, to: str | Path | None = None) -> Path:
 
 
 def _score_test(results: Results, snapshots: Snapshots) -> None:
-    folder, run_id = results.folder, results.recommended
-    if not (run_id and len(results.description.indices(TEST))):
+    folder, key = results.folder, results.test_key
+    if not (key and len(results.description.indices(TEST))):
         return
     if results.test_scores and results.test_errors:
         return
     from studyrunner.training.scoring import held_out_scores
 
     try:
-        scores, errors = held_out_scores(_launched_model(folder, run_id), snapshots, TEST)
+        scores, errors = held_out_scores(_launched_model(_leaders(results)[0]), snapshots, TEST)
     except DamagedFileError as error:
         results.leave_out(f"The test split is not scored: {of_run(error)}")
         return
-    files.write(folder.path / TEST_ERRORS, files.pack(errors | {"run_id": run_id}))
-    files.write_json(folder.path / TEST_SCORES, {run_id: scores})
+    files.write(folder.path / TEST_ERRORS, files.pack(errors | {"run_id": key}))
+    files.write_json(folder.path / TEST_SCORES, {key: scores})
 
 
 def conclude(folder: StudyFolder, snapshots: Snapshots) -> Results:
@@ -109,9 +119,10 @@ def conclude(folder: StudyFolder, snapshots: Snapshots) -> Results:
     results = Results(folder.path)
     _score_test(results, snapshots)
     _update_previews(results, launched=True)
-    outranked = set(results.runs.run_id) - set(results.leaders)
+    shown = {folder.preview(chosen.run_id, chosen.latents) for chosen in _leaders(results)}
+    ours = {*results.runs.run_id, POD}
     for path in folder.path.glob("previews/*.npz"):
-        if path.stem in outranked:
+        if path not in shown and re.sub(r"-k\d+$", "", path.stem) in ours:
             path.unlink()
     files.write(folder.report, page.study_page(results), durable=False)
     return results

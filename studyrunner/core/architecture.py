@@ -4,6 +4,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
 
+AUTO, MODAL, CONVOLUTIONAL = "auto", "modal", "convolutional"
+NAMES = (AUTO, MODAL, CONVOLUTIONAL, "ditching", "periodic_flow")
+FEWEST_MODES, MOST_MODES = 32, 256  # that a modal network takes, if the data has as many
+MODAL_ENCODER = (64, 64)  # hidden layers; wider ones gained nothing
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -11,11 +16,12 @@ class Architecture:
     channels: tuple[int, ...]  # of the stride-2 convolutions, each 3 wide
     dense: tuple[int, ...]  # hidden layers between them and the latents
     activation: str
+    rank: int = 0  # if it is modal: the POD coefficients that it takes in place of the fields
 
     @property
     def sizes(self) -> list[tuple[int, ...]]:
         """(channel, *space) before each convolution and after the last. Odd sizes round up."""
-        sizes = [tuple(self.shape)]
+        sizes = [(self.rank,) if self.rank else tuple(self.shape)]
         for channels in self.channels:
             sizes.append((channels, *((n + 1) // 2 for n in sizes[-1][1:])))
         return sizes
@@ -41,11 +47,17 @@ class Architecture:
     def __str__(self) -> str:
         layers = {"convolutions": self.channels, "dense": self.dense}
         parts = [f"{kind} {list(sizes)}" for kind, sizes in layers.items() if sizes]
-        return ", ".join([*parts, self.activation]) if parts else "linear"
+        text = ", ".join([*parts, self.activation]) if parts else "linear"
+        return f"{self.rank} POD coefficients, {text}" if self.rank else text
+
+
+def modal(shape: tuple[int, ...], rank: int) -> Architecture:
+    """`dense` is the decoder's, from its output inward. A narrow last layer would cap its rank."""
+    return Architecture(shape, (), (max(rank, 128), 128, 128, 128), "silu", rank)
 
 
 def named(name: str, shape: tuple[int, ...], *, grid: bool) -> Architecture:
-    """One of the paper's two networks, or for `auto` one that fits the shape."""
+    """One of the paper's two networks, or for `convolutional` one that fits the shape."""
     if name == "ditching":
         return Architecture(shape, (8, 16, 32, 64), (), "leaky_relu")
     if name == "periodic_flow":

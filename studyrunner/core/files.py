@@ -1,12 +1,14 @@
 """Writes that leave either the old file or the whole new one."""
 
+import contextlib
 import errno
 import io
 import json
 import os
+import shutil
 import uuid
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +21,32 @@ PARTIAL = ".partial"
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 
 
-def write(path: Path, content: bytes | str, *, durable: bool = True) -> None:
-    """Replace a file atomically; `durable` also waits for the disk, against power cuts."""
+@contextlib.contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` if all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
-        with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write(path: Path, content: bytes | str, *, durable: bool = True) -> None:
+    """Replace a file atomically; `durable` also waits for the disk, against power cuts."""
+    with drafted(path) as partial, partial.open("wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def copy(source: Path, target: Path) -> None:
+    with drafted(target) as partial, partial.open("wb") as file, source.open("rb") as original:
+        shutil.copyfileobj(original, file, 1 << 22)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def write_json(path: Path, values: object, *, durable: bool = True) -> None:

@@ -1,10 +1,10 @@
 """Everything that fixes a network, so that it can be built again from saved weights."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from studyrunner.core.architecture import Architecture
-from studyrunner.core.families import Family, SampleKind, family_of
+from studyrunner.core.families import POD, Family, SampleKind, family_of
 
 _CACHED_VALUES = 2_800_000  # activations that a core's share of the cache holds, about
 _CARD_FACTOR = 8  # enough to fill a GPU, in about the memory that a training step takes
@@ -17,6 +17,7 @@ class ModelSpec:
     architecture: Architecture  # only its shape counts if the family has its own layers
     factory: str | None = None  # a user's function that makes encoder and decoder
     options: dict[str, Any] = field(default_factory=dict)  # the model's further settings
+    basis: str | None = None  # if it is modal: the digest of the POD basis that it works on
 
     @property
     def family(self) -> Family:
@@ -34,6 +35,15 @@ class ModelSpec:
         fewest = 1 if large else 16
         return max(fewest, budget // self.architecture.activations)
 
+    def field_part_size(self, device: str = "cpu") -> int:
+        """Likewise, where a modal network's coefficients are turned into fields."""
+        in_fields = replace(self.architecture, rank=0)
+        return replace(self, architecture=in_fields).part_size(device)
+
+    @classmethod
+    def of_pod(cls, shape: tuple[int, ...], modes: int, basis: str | None) -> "ModelSpec":
+        return cls(POD, modes, Architecture(shape, (), (), "", rank=modes), basis=basis)
+
     @classmethod
     def from_plain(cls, values: dict[str, Any]) -> "ModelSpec":
         """Sizes are forced to integers: they are passed to a factory that the file names."""
@@ -41,7 +51,12 @@ class ModelSpec:
         shape, channels, dense = (
             tuple(map(int, plan[key])) for key in ("shape", "channels", "dense")
         )
-        layers = Architecture(shape, channels, dense, plan["activation"])
+        layers = Architecture(shape, channels, dense, plan["activation"], int(plan.get("rank", 0)))
         return cls(
-            values["model"], int(values["latent_dim"]), layers, values["factory"], values["options"]
+            model=values["model"],
+            latent_dim=int(values["latent_dim"]),
+            architecture=layers,
+            factory=values["factory"],
+            options=values["options"],
+            basis=values.get("basis"),
         )

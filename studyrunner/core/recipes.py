@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from studyrunner.core.architecture import FEWEST_MODES
 from studyrunner.core.model_spec import ModelSpec
 
 
@@ -12,20 +13,22 @@ class Recipe:
     learning_rate: float  # at its peak
     batch_size: int
     epochs: int | None  # None: enough for `steps`
-    steps: int = 0
+    steps: int = 0  # for a modal network, per square root of its rank
     rise: float = 0.0  # the share of training before the peak
     first: float = 1.0  # the first and last learning rates, relative to the peak
     last: float = 1.0
     undoes_overfitting: bool = False
+    grows_batch: bool = False  # by doubling, until it is comfortably above the latent dimension
     most_epochs: int = 100
     statistics_until: float = 1.0  # the share of training after which batch norm is frozen
 
-    def default_epochs(self, batches: int, usual_batches: int) -> int:
+    def default_epochs(self, batches: int, usual_batches: int, rank: int = 0) -> int:
         """Epochs of `batches` steps each; the recipe's own batch size would make `usual_batches`.
 
         The number of steps follows from the data alone, so every point of a study gets as many.
         """
-        wanted = math.ceil(self.steps / usual_batches)
+        steps = self.steps * math.sqrt(max(rank, FEWEST_MODES)) if rank else self.steps
+        wanted = math.ceil(steps / usual_batches)
         usual = min(max(wanted, 20), max(self.most_epochs, wanted // 3))
         return self.epochs or max(1, round(usual * usual_batches / batches))
 
@@ -56,6 +59,20 @@ RECIPES = {
         first=0.04,
         last=0.01,
         undoes_overfitting=True,
+        grows_batch=True,
+    ),
+    "fast_modal": Recipe(
+        optimiser="input_soap",
+        learning_rate=1e-2,
+        batch_size=256,
+        epochs=None,
+        steps=80,
+        rise=0.1,
+        first=0.04,
+        last=0.01,
+        undoes_overfitting=True,
+        grows_batch=True,
+        most_epochs=2000,
     ),
     "paper": Recipe(optimiser="adam", learning_rate=1e-3, batch_size=128, epochs=500),
     "paper_periodic": Recipe(

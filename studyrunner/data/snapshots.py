@@ -22,6 +22,16 @@ def chunks(indices: NDArray[np.intp], width: int) -> Iterator[NDArray[np.intp]]:
     return (indices[start : start + step] for start in range(0, len(indices), step))
 
 
+def _field_shares(cell_sizes: NDArray[Any], coverage: NDArray[np.float64]) -> NDArray[np.float64]:
+    varies = cell_sizes.reshape(len(cell_sizes), -1).any(axis=1)
+    return np.asarray(varies / np.maximum(coverage, 1e-300) / varies.sum())
+
+
+def loss_factors(cell_sizes: NDArray[Any], coverage: NDArray[np.float64]) -> NDArray[np.float64]:
+    shares = _field_shares(cell_sizes, coverage)
+    return np.asarray(cell_sizes * shares.reshape(-1, *(1 for _ in cell_sizes.shape[1:])))
+
+
 @dataclass(frozen=True)
 class Samples:
     """What a network is trained on and scored on: snapshots, or whole series."""
@@ -42,13 +52,12 @@ class Samples:
     @property
     def loss_factors(self) -> NDArray[np.float64]:
         """With it, a training sample's squared errors sum to its `nmse`."""
-        share = self.varies / np.maximum(self.coverage, 1e-300) / self.varies.sum()
-        return np.asarray(self.cell_sizes * share.reshape(-1, *(1 for _ in self.shape[1:])))
+        return loss_factors(self.cell_sizes, self.coverage)
 
     @property
-    def varies(self) -> NDArray[np.bool_]:
-        """Per field."""
-        return np.asarray(self.cell_sizes.reshape(len(self.cell_sizes), -1).any(axis=1))
+    def field_shares(self) -> NDArray[np.float64]:
+        """Per field: `loss_factors` over `cell_sizes`."""
+        return _field_shares(self.cell_sizes, self.coverage)
 
 
 @dataclass(frozen=True)
@@ -74,11 +83,6 @@ class Snapshots:
         values = np.asarray(np.memmap(folder / VALUES, np.float32, "r")).reshape(
             -1, *description.shape
         )
-        samples = Samples(
-            values,
-            description.role,
-            description.cell_sizes,
-            description.coverage,
-            description.gaps > 0,
-        )
+        cells, coverage = description.cell_sizes, description.coverage
+        samples = Samples(values, description.role, cells, coverage, description.gaps > 0)
         return cls(folder, description, samples)

@@ -58,7 +58,7 @@ def _drive(folder: StudyFolder, data: Path, cluster: Cluster, progress: Progress
         kind_of_store = ArtifactStore if connection.one_machine else RemoteArtifactStore
         artifacts: Any = kind_of_store(folder.path, data, cluster.checkpoint_disk)
         space = ledger.space
-        largest = [space.run_spec(point, 0) for point in space.largest()[-len(space.models) :]]
+        largest = [space.run_spec(point, 0) for point in space.largest_searched()]
         request = resources.per_run(cluster)
         request = cards.with_card(request, cluster, largest, artifacts, data, progress.note)
         samples = len(folder.description.indices(TRAINING))

@@ -2,7 +2,7 @@
 
 import math
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self, cast
 
 import numpy as np
@@ -15,10 +15,13 @@ from studyrunner.data.description import TRAINING
 from studyrunner.models import cpu, gpu, streams
 from studyrunner.models.batches import Batches
 from studyrunner.models.layers import layers
+from studyrunner.models.modal import ModalDecoder, ModalEncoder
 from studyrunner.models.network import Network, Objective
 from studyrunner.models.penalties import Penalty
 
 _INNER = 4096  # values per snapshot, up to which a layer takes the whole batch
+LossPart = tuple[Tensor, Tensor]  # some samples' share of the MSE, and the gradient in their output
+Loss = Callable[[Tensor, Tensor, Tensor | None, slice], LossPart]  # output, x, mask, rows of batch
 
 
 def penalty_of(spec: ModelSpec) -> Penalty:
@@ -38,10 +41,14 @@ class Autoencoder(Network):
 
     @classmethod
     def from_spec(cls, spec: ModelSpec, outputs: int | None) -> Self:
-        outputs, size = int(outputs or penalty_of(spec).outputs), spec.latent_dim
+        penalty = Penalty() if outputs else penalty_of(spec)
+        outputs, size = int(outputs or penalty.outputs), spec.latent_dim
         if spec.factory:
             make = pkgutil.resolve_name(spec.factory)
             encoder, decoder = make(spec.architecture.shape, size, outputs * size)
+        elif spec.basis:
+            encoder = ModalEncoder(spec.architecture, size, outputs, penalty.further_start)
+            decoder = ModalDecoder(spec.architecture, size)
         else:
             encoder, decoder = layers(spec.architecture, size, outputs)
         return cls(encoder, decoder, size, outputs)
@@ -49,10 +56,11 @@ class Autoencoder(Network):
     def tune(self, spec: ModelSpec, *, training: bool) -> None:
         if spec.factory:
             return
+        stacks = [part.get_submodule("layers" if spec.basis else "") for part in self.children()]
         if next(self.parameters()).is_cuda:
-            self.slowdown = gpu.tune(spec.architecture, self.encoder, self.decoder)
+            self.slowdown = gpu.tune(spec.architecture, *stacks)
         else:
-            cpu.tune(self.encoder, self.decoder, training=training)
+            cpu.tune(*stacks, training=training)
 
     def objective(self, spec: ModelSpec, batches: Batches, *, in_parts: bool) -> Objective:
         return SnapshotObjective(spec, self, batches, in_parts=in_parts)
@@ -76,6 +84,9 @@ class Autoencoder(Network):
     @torch.no_grad()
     def prune(self, alive: Tensor) -> None:
         """Zero the row and bias of the encoder's last layer for each latent that is not alive."""
+        if isinstance(self.encoder, ModalEncoder):  # whose linear path would still pass them
+            self.encoder.alive.copy_(alive.repeat(self.outputs or 1))
+            return
         last = [layer for layer in self.encoder.modules() if isinstance(layer, nn.Linear)][-1]
         rows = alive.repeat(last.out_features // self.latent_dim)
         last.weight.mul_(rows[:, None])
@@ -104,34 +115,43 @@ class SnapshotObjective(Objective):
         self.alive = torch.ones(spec.latent_dim, device=batches.device)
 
     def backward(self, indices: Tensor, noise: Tensor, weight: Tensor) -> Tensor:
+        def loss(output: Tensor, x: Tensor, present: Tensor | None, rows: slice) -> LossPart:
+            return self._batches.loss_gradient(output, x, present, len(indices))
+
+        return self._backward(indices, weight, lambda code: self.penalty.sample(code, noise), loss)
+
+    def _backward(
+        self, indices: Tensor, weight: Tensor, sample: Callable[[Tensor], Tensor], loss: Loss
+    ) -> Tensor:
+        """`sample` turns the encoder's outputs into what the decoder is given."""
         entry, encode, _, _ = self._stages
         count = -(-len(indices) // self._part)
         inputs = [self._batches.fetch(part) for part in indices.tensor_split(count)]
         code = encode(_joined([entry(x) for x, _ in inputs]))
-        z = self.penalty.sample(code, noise)
+        z = sample(code)
         with streams.parallel_block(code.device):
             penalty = streams.start(lambda: self.penalty(code))
             latents = code.detach()[:, : len(self.alive)]
             variance = streams.start(lambda: latents.var(dim=0, correction=0))
-            error, hidden, gradient = self._decode(z, inputs)
+            error, hidden, gradient = self._decode(z, inputs, loss)
             if penalty.requires_grad:
                 torch.autograd.backward([hidden, penalty], [gradient, weight])
             else:
                 hidden.backward(gradient)
-        return torch.cat([error[None], penalty.detach()[None], variance])
+        return torch.cat([(error + self._batches.floor)[None], penalty.detach()[None], variance])
 
     def _decode(
-        self, z: Tensor, inputs: list[tuple[Tensor, Tensor | None]]
+        self, z: Tensor, inputs: list[tuple[Tensor, Tensor | None]], loss: Loss
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The MSE, the output of the decoder's inner layers, and the MSE's gradient in that."""
         _, _, decode, leave = self._stages
         hidden = decode(z * self.alive)
-        error, gradients = z.new_zeros(()), []
+        error, gradients, rows = z.new_zeros(()), [], slice(0, 0)
         for (x, present), part in zip(
             inputs, hidden.detach().tensor_split(len(inputs)), strict=True
         ):
-            output = leave(part.requires_grad_())
-            share, gradient = self._batches.loss_gradient(output.detach(), x, present, len(z))
+            output, rows = leave(part.requires_grad_()), slice(rows.stop, rows.stop + len(x))
+            share, gradient = loss(output.detach(), x, present, rows)
             output.backward(gradient)
             error += share
             gradients.append(part.grad)

@@ -17,6 +17,8 @@ def slices(count: int, size: int) -> list[slice]:
 
 
 class Batches:
+    floor = 0.0  # the training data's error that no network can remove
+
     def __init__(self, samples: Samples, device: torch.device) -> None:
         self.samples, self.device = samples, device
         self.cell_sizes = torch.tensor(samples.cell_sizes, device=device)
@@ -45,6 +47,10 @@ class Batches:
     def resident(self) -> bool:
         return self._resident is not None
 
+    @property
+    def resident_bytes(self) -> int:
+        return 0 if self._resident is None else self._resident.nbytes
+
     def fetch(self, indices: Tensor | NDArray[np.intp]) -> tuple[Tensor, Tensor | None]:
         """Samples with their gaps at the mean, and where they are not gaps."""
         indices = torch.as_tensor(indices)
@@ -70,9 +76,15 @@ class Batches:
             gradient *= present
         return error.mul_(gradient).sum() / 2, gradient
 
-    def squares(self, error: Tensor, present: Tensor | None) -> Tensor:
-        """Weighted sums of squares, as (sample, field). Overwrites `error`."""
-        squares = error.square_()
+    def squares(self, output: Tensor, x: Tensor, present: Tensor | None) -> Tensor:
+        """Weighted sums of squared errors, as (sample, field). It may overwrite `output`."""
+        return self._weighted_sums(output.sub_(x).square_(), present)
+
+    def sizes(self, x: Tensor, present: Tensor | None) -> Tensor:
+        """Of the cells that those sums cover."""
+        return self._weighted_sums(torch.ones_like(x, dtype=torch.float64), present)
+
+    def _weighted_sums(self, squares: Tensor, present: Tensor | None) -> Tensor:
         if not self.uniform:
             squares *= self.cell_sizes if present is None else self.cell_sizes * present
-        return squares.sum(dim=tuple(range(2, error.ndim)))
+        return squares.sum(dim=tuple(range(2, squares.ndim)))

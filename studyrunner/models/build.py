@@ -10,7 +10,7 @@ from studyrunner.models.network import Network
 
 def build(spec: ModelSpec, outputs: int | None = None) -> Network:
     """A new network on the CPU, with PyTorch's plain layers."""
-    kind: type[Network] = pkgutil.resolve_name(spec.family.network)
+    kind: type[Network] = pkgutil.resolve_name(spec.family.code)
     return kind.from_spec(spec, outputs)
 
 

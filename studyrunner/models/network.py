@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from studyrunner.core.model_spec import ModelSpec
 from studyrunner.models.batches import Batches
@@ -18,6 +19,7 @@ class Objective:
     noise_width: int  # standard normal numbers that a step needs per sample
     alive: Tensor  # per latent: 1, or 0 once it is pruned
     helpers: tuple[object, ...] = ()  # the objects that a step calls, besides the network
+    state: tuple[Tensor, ...] = ()  # what its steps change, besides `alive`
 
     def backward(self, indices: Tensor, noise: Tensor, weight: Tensor) -> Tensor:
         """Leaves a batch's gradients in the network, and returns what is logged.
@@ -55,8 +57,29 @@ class Network(nn.Module):
         """The latents of standardised samples; never a random draw."""
         raise NotImplementedError
 
+    def encode_with_gaps(self, x: Tensor, present: Tensor | None) -> Tensor:
+        """`x` is zero, which is the training mean, wherever it is not `present`."""
+        return self.encode(x)
+
     def decode(self, z: Tensor) -> Tensor:
         raise NotImplementedError
 
     def prune(self, alive: Tensor) -> None:
         """Holds the latents that are not alive at zero, if this family can."""
+
+
+class Cut(Network):
+    """The first latents of a nested network, with the others at zero."""
+
+    def __init__(self, whole: Network, latent_dim: int) -> None:
+        super().__init__()
+        self.whole, self.latent_dim = whole, latent_dim
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self.encode_with_gaps(x, None)
+
+    def encode_with_gaps(self, x: Tensor, present: Tensor | None) -> Tensor:
+        return self.whole.encode_with_gaps(x, present)[:, : self.latent_dim]
+
+    def decode(self, z: Tensor) -> Tensor:
+        return self.whole.decode(pad(z, (0, self.whole.latent_dim - self.latent_dim)))

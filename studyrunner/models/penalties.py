@@ -20,6 +20,8 @@ class Penalty:
     """Whether `sample` needs noise."""
     batch_margin: int | None = None
     """If it is set, a batch must hold the latent dimension plus this many snapshots."""
+    further_start = 0.0
+    """Where a modal network's outputs start, beyond the first m."""
 
     def __call__(self, code: Tensor) -> Tensor:
         """The penalty on a whole batch of encoder outputs, (b, outputs × m)."""
@@ -60,6 +62,7 @@ class Variational(Penalty):
 
     outputs = 2
     samples = True
+    further_start = -6.0  # little noise, so that it starts as POD
 
     @staticmethod
     def divergence(code: Tensor) -> Tensor:

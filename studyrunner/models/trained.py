@@ -1,8 +1,7 @@
 """A trained model in the data's own units."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,29 +11,31 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from studyrunner.core import files, own_code
-from studyrunner.core.errors import InputError
+from studyrunner.core.errors import DamagedFileError, InputError
+from studyrunner.core.families import POD
 from studyrunner.core.model_spec import ModelSpec
+from studyrunner.data.basis import Basis
 from studyrunner.data.description import TRAINING, Description
 from studyrunner.data.neighbours import blend, neighbours
 from studyrunner.data.sampling import sampling_of
 from studyrunner.data.split import in_hull
 from studyrunner.models.build import build
-from studyrunner.models.network import Network
+from studyrunner.models.modal import OnBasis
+from studyrunner.models.network import Cut, Network
 from studyrunner.store import weights
-from studyrunner.store.folder import FORMAT_VERSION, LATENTS, WEIGHTS, check_version
+from studyrunner.store.folder import LATENTS, WEIGHTS, check_version
 
 
-def weights_file(network: Network, spec: ModelSpec) -> bytes:
-    header = {"format_version": FORMAT_VERSION, "spec": asdict(spec), "outputs": network.outputs}
+def weights_file(network: Network, spec: ModelSpec, latents: int | None = None) -> bytes:
     tensors = {name: t.cpu().contiguous() for name, t in network.state_dict().items()}
-    return safetensors.torch.save(tensors, {"studyrunner": json.dumps(header)})
+    return safetensors.torch.save(tensors, weights.metadata(spec, network.outputs, latents))
 
 
 @torch.no_grad()
 def decode_steps(network: Network, spec: ModelSpec, z: NDArray[np.float32]) -> NDArray[np.float32]:
     """Standardised (time, field, *space) from predicted latents."""
-    device = next(network.eval().parameters()).device
-    parts = torch.from_numpy(z).to(device).split(spec.part_size(device.type))
+    device = next(chain(network.eval().parameters(), network.buffers())).device
+    parts = torch.from_numpy(z).to(device).split(spec.field_part_size(device.type))
     steps = torch.cat([network.decode(part) for part in parts]).cpu().numpy()
     sampling = sampling_of(spec.model)
     return sampling.history(sampling.swapped(steps))
@@ -44,35 +45,74 @@ class Model:
     """Samples are (field, *space), in the file's order; for lsh_vae (time, field, *space)."""
 
     def __init__(
-        self, folder: Path, description: Description, *, tuned: bool = True, trust: bool = False
+        self,
+        folder: Path,
+        description: Description,
+        basis: Path,
+        *,
+        latents: int | None = None,
+        tuned: bool = True,
+        trust: bool = False,
     ) -> None:
-        """`trust` lets the weights' header name any code, and lets it lie in the study folder."""
+        """`basis` is the stem of the POD basis, and `latents` cuts an ordered or POD model.
+
+        `trust` lets the weights' header name any code, and lets it lie in the study folder.
+        """
         self.description, self._folder = description, folder
         header = weights.read_header(folder / WEIGHTS)
         check_version(header["format_version"], folder / WEIGHTS)
         self.spec = ModelSpec.from_plain(header["spec"])
+        count = self._checked_count(latents, header.get("latents") or sum(self.spec.groups))
+        if self.spec.model == POD:  # with gaps, its first k coefficients depend on k
+            self.spec = ModelSpec.of_pod(description.shape, count, self.spec.basis)
+        self.learned = self._load(header["outputs"], tuned=tuned, trust=trust)
+        self.network = self._on_fields(self.learned, basis)
+        if count < self.network.latent_dim:
+            self.network = Cut(self.network, count)
+        self.network.eval().requires_grad_(False)
         self.sampling = sampling_of(self.spec.model)
-        # Without a number of outputs, `build` would import the penalty that the header names.
-        outputs = header["outputs"] or 1
+        self.scale = description.scale.reshape(-1, *(1 for _ in description.shape[1:]))
+        self.gain = np.divide(1, self.scale, out=np.zeros_like(self.scale), where=self.scale > 0)
+        self._part = self.spec.field_part_size()
+
+    def _checked_count(self, latents: int | None, most: int) -> int:
+        if latents is None or latents == most:
+            return most
+        if not self.spec.family.nested:
+            raise InputError(
+                f"this {self.spec.family.label} has {most} latents in no order, so it cannot be "
+                f"cut to {latents}. Only the models 'ordered' and 'pod' can."
+            )
+        if latents not in range(1, most + 1):
+            raise InputError(f"this model can be cut to 1 to {most} latents, not to {latents}.")
+        return int(latents)
+
+    def _load(self, outputs: int | None, *, tuned: bool, trust: bool) -> Network:
         try:
             with (
                 own_code.trusted(trust),
                 own_code.searching(self._code_folders()),
                 torch.random.fork_rng(devices=[]),
             ):
-                self.network = build(self.spec, outputs).eval()
+                # Without a number of outputs, it would import the penalty that the header names.
+                network = build(self.spec, outputs or 1)
         except ImportError as error:
             raise InputError(
                 f"this model's network is {self.spec.factory}, which cannot be imported "
                 f"({error}). Put its folder on PYTHONPATH."
             ) from error
         if tuned:
-            self.network.tune(self.spec, training=False)
-        self.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
-        self.network.requires_grad_(False)
-        self.scale = description.scale.reshape(-1, *(1 for _ in description.shape[1:]))
-        self.gain = np.divide(1, self.scale, out=np.zeros_like(self.scale), where=self.scale > 0)
-        self._part = self.spec.part_size()
+            network.tune(self.spec, training=False)
+        network.load_state_dict(safetensors.torch.load_file(self._folder / WEIGHTS))
+        return network
+
+    def _on_fields(self, network: Network, stem: Path) -> Network:
+        if not self.spec.basis:
+            return network
+        basis = Basis.open(stem)
+        if basis.summary.digest != self.spec.basis:
+            raise DamagedFileError(stem.with_suffix(".npz"))
+        return OnBasis(network, self.spec.architecture.rank, basis, self.description)
 
     def _code_folders(self) -> list[str]:
         """Where a user's own network is looked for, beyond the import path."""
@@ -92,10 +132,10 @@ class Model:
     @property
     def latents(self) -> NDArray[np.float32]:
         """Those of the study's own snapshots (for lsh_vae, simulations), in the file's order."""
-        return files.read_arrays(self._folder / LATENTS)["z"]
+        return files.read_arrays(self._folder / LATENTS)["z"][:, : self.latent_dim]
 
     def encode(self, x: ArrayLike) -> NDArray[np.float32]:
-        """Latents, (sample, latent). Missing values (NaN) count as the training mean."""
+        """Latents, (sample, latent). NaN marks a missing value."""
         x = (
             np.ma.filled(x.astype(float), np.nan)
             if isinstance(x, np.ma.MaskedArray)
@@ -116,11 +156,12 @@ class Model:
             )
             if part.isinf().any():
                 raise InputError("the snapshots hold infinite values.")
+            present = ~part.isnan() if self.spec.basis else None
             resampled = self.sampling.resampled(
                 part.nan_to_num_().numpy(), self.spec.architecture.shape
             )
             part = torch.from_numpy(self.sampling.swapped(resampled))
-            z[start : start + self._part] = self.network.encode(part)
+            z[start : start + self._part] = self.network.encode_with_gaps(part, present)
         return z
 
     def decode(self, z: ArrayLike) -> NDArray[np.float64]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from studyrunner.core.errors import InputError
 from studyrunner.core.families import family_of
-from studyrunner.search.dimension import Dimension
+from studyrunner.search.dimension import bounds_of
 from studyrunner.settings.study import Study
 from studyrunner.store.manifest import BatchMargins
 from studyrunner.store.points import Point
@@ -33,18 +33,8 @@ def why_untrainable(point: Point, margins: BatchMargins, snapshots: float) -> st
     )
 
 
-def roomiest(model: str, sizes: Dimension, batches: Dimension) -> Point:
-    """The fewest latents, in the largest batches."""
-    return Point(model, {"latent_dim": sizes.bounds[0], "batch_size": batches.bounds[1]})
-
-
-def tightest(model: str, sizes: Dimension, batches: Dimension) -> Point:
-    """The most latents, in the smallest batches."""
-    return Point(model, {"latent_dim": sizes.bounds[1], "batch_size": batches.bounds[0]})
-
-
 def refuse_if_none_can_train(study: Study, reasons: list[str | None]) -> None:
-    if all(reasons):
+    if reasons and all(reasons):
         raise InputError(
             f"no point can be trained: {reasons[0]}. Raise the batch size or lower latent_dim.",
             ("training", "batch_size") if study.training.batch_size else ("search", "latent_dim"),
@@ -56,13 +46,13 @@ def check_stated_batch(study: Study) -> None:
     search, batch = study.search, study.training.batch_size
     if not batch:
         return
-    stated = [(model, search.latent_dim, batch) for model in search.model]
+    stated = [(model, search.latent_dim, batch) for model in search.model if model in search.models]
     stated += [
         (start.model, start.latent_dim or search.latent_dim, start.batch_size or batch)
         for start in search.start or ()
     ]
     points = [
-        roomiest(model, Dimension.of(sizes, "", ()), Dimension.of(batches, "", ()))
+        Point(model, {"latent_dim": bounds_of(sizes)[0], "batch_size": bounds_of(batches)[1]})
         for model, sizes, batches in stated
     ]
     margins = batch_margins(search.models)

@@ -24,20 +24,6 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
     return distribution
 
 
-def _to_unit(dimension: Dimension, value: Any) -> float:
-    if dimension.range:
-        return min(max(dimension.range.share(value), 0), 1)
-    values = sorted(dimension.values or ())
-    return (values.index(value) + 0.5) / len(values)
-
-
-def _from_unit(dimension: Dimension, share: float) -> Any:
-    if dimension.range:
-        return dimension.range.at(share)
-    values = sorted(dimension.values or ())
-    return values[min(int(share * len(values)), len(values) - 1)]
-
-
 class Coordinates:
     """Points as Optuna parameters.
 
@@ -51,7 +37,7 @@ class Coordinates:
         self._names = sorted(
             {n for own in space.models.values() for n, d in own.items() if d.searched}
         )
-        self._model = CategoricalDistribution(tuple(space.models))
+        self._model = CategoricalDistribution(tuple(space.models) or (None,))
 
     def describe(self, point: Point) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
         own = self._models[point.model]
@@ -62,14 +48,14 @@ class Coordinates:
         for name in self._names:
             searched = name in own and own[name].searched
             if self._flat:
-                params[name] = _to_unit(own[name], point.settings[name]) if searched else 0.5
+                params[name] = own[name].share(point.settings[name]) if searched else 0.5
                 kinds[name] = FloatDistribution(0, 1)
             elif searched:
                 params[own[name].label] = point.settings[name]
                 kinds[own[name].label] = _distribution(own[name])
         return params, kinds
 
-    def draw(self, trial: optuna.Trial) -> Point:
+    def draw(self, trial: optuna.Trial, **fixed: Any) -> Point:
         model = str(trial.suggest_categorical("model", tuple(self._models)))
         shares = {name: trial.suggest_float(name, 0, 1) for name in self._names if self._flat}
         settings: dict[str, Any] = {}
@@ -78,7 +64,7 @@ class Coordinates:
             if not dimension.searched:
                 settings[name] = low
             elif self._flat:
-                settings[name] = _from_unit(dimension, shares[name])
+                settings[name] = dimension.at(shares[name])
             elif dimension.range is None:
                 settings[name] = trial.suggest_categorical(label, dimension.values or ())
             else:
@@ -86,4 +72,4 @@ class Coordinates:
                     trial.suggest_float if dimension.values is None else trial.suggest_int
                 )
                 settings[name] = suggest(label, low, high, log=dimension.range.log)
-        return self._fitted(Point(model, settings))
+        return self._fitted(Point(model, settings | fixed))

@@ -43,9 +43,28 @@ class Dimension:
         assert self.values
         return min(self.values), max(self.values)
 
+    def at(self, share: float) -> Any:
+        """The value this share of the way from the lowest to the highest."""
+        if self.range:
+            return self.range.at(share)
+        values = sorted(self.values or ())
+        return values[min(int(share * len(values)), len(values) - 1)]
+
+    def share(self, value: Any) -> float:
+        """The inverse of `at`."""
+        if self.range:
+            return min(max(self.range.share(value), 0), 1)
+        values = sorted(self.values or ())
+        return (values.index(value) + 0.5) / len(values)
+
     def __contains__(self, value: Any) -> bool:
         low, high = self.bounds
         return bool(low <= value <= high if self.values is None else value in self.values)
+
+
+def bounds_of(choice: Any) -> tuple[Any, Any]:
+    """The lowest and highest value of a setting, as the study file has it."""
+    return Dimension.of(choice, "", ()).bounds
 
 
 def combine(model: str, dimensions: dict[str, Dimension]) -> Iterator[Point]:

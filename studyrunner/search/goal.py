@@ -16,6 +16,7 @@ from studyrunner.store.results import Assessment
 CORRELATION = 0.15  # the largest `rms_corr` of disentangled latents, unless the study sets it
 _PAIR = 0.5  # the largest correlation of any two of them, which an RMS over many pairs would hide
 SMALLEST_GAIN = 0.01  # an error that is lower by a smaller share is no better in practice
+GOOD_ENOUGH = 0.01  # an `nmse` below which no further latent is worth having
 BOUNDS = ("rms_corr_low", "rms_corr_high")  # a point has them only if each of its seeds has
 COLUMNS = (
     "nmse", "mean_nmse", "prediction_error", "needed", "rms_corr", "rms_corr_low", "rms_corr_high",
@@ -26,7 +27,7 @@ Numbers = NDArray[np.float64]
 
 
 class Scores(Protocol):
-    """The `COLUMNS` of one run or point, or of a table of them. NaN where one was not measured."""
+    """The `COLUMNS` and `latents` of one run or point, or of a table. NaN if not measured."""
 
     def __getitem__(self, column: str, /) -> Any: ...
 
@@ -37,13 +38,20 @@ class Disentangled(StrEnum):
     UNTOLD = "too few to tell"
 
 
-def scores_of(assessment: Assessment) -> dict[str, Numbers]:
+def scores_of(assessment: Assessment, latents: int) -> dict[str, Numbers]:
     """A run's scores, as a table of one row."""
-    return {name: np.array([assessment.score(name)], float) for name in COLUMNS}
+    scores = {name: assessment.score(name) for name in COLUMNS} | {"latents": latents}
+    return {name: np.array([value], float) for name, value in scores.items()}
 
 
 def _column(scores: Scores, name: str) -> Numbers:
     return np.asarray(scores[name], float)
+
+
+def _size(scores: Scores) -> Numbers:
+    """The number of latents. Among models with as many, those that need fewer come first."""
+    latents, needed = _column(scores, "latents"), _column(scores, "needed")
+    return np.asarray(latents + np.fmin(needed, latents + 0.5) / (latents + 1))
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,7 @@ class Goal:
     variance_share: float
     correlation: float
     seeds: int
+    target: float | None = None  # an `nmse` to reach
 
     @classmethod
     def of(cls, folder: StudyFolder) -> "Goal":
@@ -63,6 +72,7 @@ class Goal:
             variance_share=study["recommend"]["variance_share"],
             correlation=study["recommend"].get("correlation") or CORRELATION,
             seeds=study["search"]["seeds"],
+            target=study["recommend"].get("error"),
         )
 
     @property
@@ -105,30 +115,38 @@ class Goal:
         """Disentangled, or likely to be: as far as the data goes."""
         return self.judged_correlation(scores) <= self.correlation
 
+    def good_enough(self, best: Scores) -> float:
+        return self.target or GOOD_ENOUGH * min(float(best["mean_nmse"]), 1)
+
+    def error_limit(self, best: Scores) -> float:
+        """The highest `nmse` that gives up little; `best` is the point with the lowest."""
+        lowest, mean = float(best["nmse"]), float(best["mean_nmse"])
+        if self.target and lowest <= self.target:
+            return self.target
+        near = min(self.error_factor * lowest, mean - self.variance_share * (mean - lowest))
+        return max(near, lowest, self.good_enough(best))
+
     def accurate(self, scores: Scores, best: Scores) -> NDArray[np.bool_]:
-        """Better than the training mean, and close to the point with the lowest `nmse`."""
+        """Better than the training mean, and within the limit."""
         nmse, mean_nmse = _column(scores, "nmse"), _column(scores, "mean_nmse")
-        lowest = _column(best, "nmse")
-        explains = mean_nmse - nmse >= self.variance_share * (_column(best, "mean_nmse") - lowest)
-        close = (nmse <= self.error_factor * lowest) & explains
-        return (close | (nmse <= lowest)) & (nmse < (1 - SMALLEST_GAIN) * mean_nmse)
+        return (nmse <= self.error_limit(best)) & (nmse < (1 - SMALLEST_GAIN) * mean_nmse)
 
     def cost(self, scores: Scores, best: Scores) -> Numbers:
         """Lower is better; of equal costs, the lower error wins.
 
-        From 0 to 1: accurate and uncorrelated, by the latents needed. From 1 to 2: accurate only,
+        From 0 to 1: accurate and uncorrelated, by their latents. From 1 to 2: accurate only,
         by correlation. From 2 to 3: the rest, by error.
         """
         error = np.nan_to_num(_column(scores, self.error), nan=1e30, posinf=1e30)
         by_error = 3 - 1 / (1 + error)
         if self.error != "nmse":
             return by_error
-        needed = np.nan_to_num(_column(scores, "needed"), nan=1e9)
+        size = _size(scores)
         correlation = np.nan_to_num(self.judged_correlation(scores), nan=1)
         accurate = self.accurate(scores, best)
         return np.select(
             [accurate & self.uncorrelated(scores), accurate],
-            [needed / (needed + 5), 1 + 0.99 * correlation],
+            [size / (size + 5), 1 + 0.99 * correlation],
             by_error,
         )
 
@@ -137,10 +155,10 @@ class Goal:
         nmse = np.nan_to_num(_column(scores, "nmse"), nan=1).clip(1e-300, 1e3)
         excess = np.log(nmse / np.clip(_column(best, "nmse"), 1e-300, nmse))
         correlation = np.nan_to_num(self.judged_correlation(scores), nan=1)
-        too_inaccurate = np.maximum(excess - np.log(self.error_factor), 0)
+        too_inaccurate = np.log(np.maximum(nmse / max(self.error_limit(best), 1e-300), 1))
         too_correlated = np.log(np.maximum(correlation / self.correlation, 1))
-        needed = np.log(np.nan_to_num(_column(scores, "needed"), nan=1))
-        return np.asarray(needed + 0.1 * excess + 3 * np.log1p(too_inaccurate + too_correlated))
+        size = np.log(_size(scores))
+        return np.asarray(size + 0.1 * excess + 3 * np.log1p(too_inaccurate + too_correlated))
 
     def trade_offs(self, scores: Scores) -> dict[str, Numbers]:
         """What `cost` weighs, lower being better: a point that another beats on all cannot win."""
@@ -149,5 +167,5 @@ class Goal:
         return {
             "nmse": _column(scores, "nmse"),
             "rms_corr": np.maximum(self.judged_correlation(scores), self.correlation),
-            "needed": _column(scores, "needed"),
+            "latents": _size(scores),
         }

@@ -8,8 +8,9 @@ import numpy as np
 from studyrunner.core.families import is_custom
 from studyrunner.search import halving
 from studyrunner.search.goal import Goal
+from studyrunner.search.guide import Guide
 from studyrunner.search.journal import Journal
-from studyrunner.search.run import Run
+from studyrunner.search.run import Run, run_id
 from studyrunner.search.sampler import Sampler
 from studyrunner.search.space import Space
 from studyrunner.search.standing import Standing, by_point, has_newer_runs
@@ -33,16 +34,17 @@ class Ledger:
         self._starts = {point.identity: point for point in space.starts}
         self._new_starts = deque(p for key, p in self._starts.items() if key not in self._tried)
         self._planned = space.planned([entry.point for entry in self._entries.values()])
-        self._typical_epochs = float(np.mean([point.epochs for point in space.largest()]))
+        self._typical_epochs = float(np.mean([point.epochs for point in space.largest()] or [0]))
         self._sampler = Sampler(space, self._goal, len(self._entries))
+        self._guide = Guide(space, self._goal, folder)
         self._journal = Journal.anew_at(folder.journal, space)
 
         self.table = RunTable(folder, fresh=True)
-        for run_id, result in list(self.table.results.items()):
+        for each, result in list(self.table.results.items()):
             if result.status == Status.FAILED:  # the machine's fault, so it is tried again
-                self.table.discard(run_id)
+                self.table.discard(each)
             else:
-                folder.checkpoint(run_id).unlink(missing_ok=True)
+                folder.checkpoint(each).unlink(missing_ok=True)
         self._peers: dict[int, dict[int, halving.Costs]] = defaultdict(dict)  # by rung and point
         self._queue: deque[Run] = deque()
         self.running: dict[str, Run] = {}
@@ -116,25 +118,40 @@ class Ledger:
 
     def next_run(self) -> Run | None:
         while not self._queue and self.unsampled:
-            point = (
-                self._new_starts.popleft() if self._new_starts else self._sampler.ask(self._tried)
-            )
-            if point is None:
-                self._planned = len(self._tried)
+            if not self._add_next_point():
                 break
-            self._add(point)
         if not self._queue:
             return None
         run = self._queue.popleft()
         self.running[run.id] = run
         return run
 
+    def _add_next_point(self) -> bool:
+        """False if there is none left, or none until the runs at work have ended."""
+        advice = self._guide.advice()
+        advised = [point for point in advice.points if point.identity not in self._tried]
+        advised = [point for point in advised if point.identity not in self._starts]
+        if advised and self.unsampled > len(self._new_starts):
+            self._add(advised[0], promoted=True)
+        elif self._new_starts:
+            self._add(self._new_starts.popleft())
+        elif not advice.final and self.running:
+            return False
+        else:
+            size = advice.sizes[len(self._tried) % len(advice.sizes)] if advice.sizes else None
+            if point := self._sampler.ask(self._tried, size):
+                self._add(point)
+            else:
+                self._planned = len(self._tried)
+        return True
+
     def reason_to_stop(self, run: Run, epoch: float, scores: Assessment) -> str | None:
         """Judge a run at a rung."""
         rung, entry = run.rungs.index(round(epoch)), self._entries[run.point_number]
+        latents = run.point.latents
         peers = [costs for number, costs in self._peers[rung].items() if number != entry.number]
-        self._peers[rung][entry.number] = self._judge.costs(scores)
-        if self._in_full(entry) or self._judge.promising(scores, peers, final=False):
+        self._peers[rung][entry.number] = self._judge.costs(scores, latents)
+        if self._in_full(entry) or self._judge.promising(scores, latents, peers, final=False):
             return None
         return f"clearly behind its peers after {round(epoch)} of {run.spec.epochs} epochs"
 
@@ -176,15 +193,16 @@ class Ledger:
 
     def _note_peers(self, result: RunResult) -> None:
         if result.seed == 0:
+            latents = result.point.latents
             for rung, scores in enumerate(result.rungs):
-                self._peers[rung][result.point_number] = self._judge.costs(scores)
+                self._peers[rung][result.point_number] = self._judge.costs(scores, latents)
             if result.status in TRAINED:
-                self._peers[-1][result.point_number] = self._judge.costs(result)
+                self._peers[-1][result.point_number] = self._judge.costs(result, latents)
 
     def _advance(self, entry: PointRecord) -> None:
         """Queue the runs that a point is owed; tell Optuna of it once it is owed none."""
-        runs = [self._run(entry, seed) for seed in range(self._seeds)]
-        first = self.table.results.get(runs[0].id)
+        ids = [run_id(entry.number, entry.point, seed) for seed in range(self._seeds)]
+        first = self.table.results.get(ids[0])
         if (
             entry.promoted is None
             and not self._protected(entry)
@@ -193,24 +211,28 @@ class Ledger:
         ):
             peers = [costs for n, costs in self._peers[-1].items() if n != entry.number]
             entry.promoted = first.status == Status.FINISHED and self._judge.promising(
-                first, peers, final=True
+                first, entry.point.latents, peers, final=True
             )
             self._folder.save_point(entry)
         if not self._in_full(entry):
-            runs = runs[:1]
+            ids = ids[:1]
         elif first and first.status == Status.STOPPED:  # halving was switched off since
             self.table.discard(first.run_id)
-        missing = [run for run in runs if run.id not in self.table.results]
-        model = entry.point.model
-        if is_custom(model) and model not in self.space.study.search.models:
-            missing = []  # only the study file may name code to import, never the folder
+        seeds = [seed for seed, each in enumerate(ids) if each not in self.table.results]
+        missing = [self._run(entry, seed) for seed in seeds if self._is_named(entry.point)]
         self._owed[entry.number] = len(missing)
         self._queue.extend(missing)
         if not missing:
-            results = [self.table.results[run.id] for run in runs if run.id in self.table.results]
+            results = [self.table.results[each] for each in ids if each in self.table.results]
             standing = Standing.of(results, self.space.objectives)
             self._sampler.tell(entry.point, standing)
+            self._guide.tell(entry.point, standing, results)
             self._journal.settle(entry.number, entry.point, standing)
+
+    def _is_named(self, point: Point) -> bool:
+        """Only the study file may name code to import, never the folder."""
+        model_is = not is_custom(point.model) or point.model in self.space.study.search.models
+        return model_is and (point.network is None or point.network in self.space.networks)
 
     def _run(self, entry: PointRecord, seed: int) -> Run:
         spec = self.space.run_spec(entry.point, seed)

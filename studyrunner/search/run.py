@@ -9,6 +9,11 @@ from studyrunner.store.points import Point
 from studyrunner.store.results import RunOutcome, RunResult
 
 
+def run_id(point_number: int, point: Point, seed: int) -> str:
+    model = re.sub(r"\W", "_", point.model.rsplit(":", 1)[-1])
+    return f"p{point_number:04d}-{model}-m{point.latent_dim}-s{seed}"
+
+
 @dataclass(frozen=True)
 class Run:
     point_number: int
@@ -18,8 +23,7 @@ class Run:
 
     @property
     def id(self) -> str:
-        model = re.sub(r"\W", "_", self.point.model.rsplit(":", 1)[-1])
-        return f"p{self.point_number:04d}-{model}-m{self.point.latent_dim}-s{self.spec.seed}"
+        return run_id(self.point_number, self.point, self.spec.seed)
 
     def result(self, outcome: RunOutcome) -> RunResult:
         return RunResult(

@@ -52,8 +52,12 @@ class Sampler:
         self._study: optuna.Study | None = None  # None while its costs are out of date
         self._open: dict[str, optuna.Trial] = {}
 
-    def ask(self, tried: set[str]) -> Point | None:
-        """A point that is new and can be trained; None if there is none left."""
+    def ask(self, tried: set[str], size: int | None = None) -> Point | None:
+        """A point that is new and can be trained; None if there is none left.
+
+        It has this latent dimension, as long as such points are found.
+        """
+        fixed = {"latent_dim": size} if size else {}
 
         def fresh(point: Point) -> bool:
             return point.identity not in tried and not self._space.why_untrainable(point)
@@ -62,12 +66,15 @@ class Sampler:
             for _ in range(_ATTEMPTS if self._learns else 0):
                 study = self._study = self._study or self._rebuilt()
                 trial = study.ask()
-                if fresh(point := self._own.draw(trial)):
+                if fresh(point := self._own.draw(trial, **fixed)) and not fixed:
                     self._open[point.identity] = trial
                     return point
-                study.tell(trial, state=TrialState.FAIL)
-            for _ in range(_RANDOM_ATTEMPTS if self._listed is None else 100):
-                if fresh(point := self._plain.draw(self._random.ask())):
+                study.tell(trial, state=TrialState.FAIL)  # `tell` adds one with the true size
+                if fresh(point):
+                    return point
+            for attempt in range(_RANDOM_ATTEMPTS if self._listed is None else 100):
+                own = fixed if attempt < _ATTEMPTS else {}
+                if fresh(point := self._plain.draw(self._random.ask(), **own)):
                     return point
         return next(filter(fresh, self._grid), None)
 

@@ -2,39 +2,38 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
 
-from studyrunner.core import architecture
+from studyrunner.core.architecture import MODAL, Architecture
 from studyrunner.core.errors import InputError, Key
 from studyrunner.core.families import FAMILIES, family_of, is_custom
 from studyrunner.core.metrics import METRICS
 from studyrunner.core.model_spec import ModelSpec
 from studyrunner.core.recipes import RECIPES, RunSpec, batch_count
+from studyrunner.data.basis import BasisSummary
 from studyrunner.data.description import TRAINING, Description
 from studyrunner.data.sampling import sampling_of
 from studyrunner.search import batch_limits
 from studyrunner.search.dimension import Dimension, combine
+from studyrunner.search.networks import NetworkTable
 from studyrunner.search.older_epochs import kept_epochs
 from studyrunner.settings.choices import MAX_GRID, Range
-from studyrunner.settings.study import TRAINING_KEYS, Layers, ModelSettings, Study
+from studyrunner.settings.study import TRAINING_KEYS, ModelSettings, Study
 from studyrunner.store.folder import StudyFolder
 from studyrunner.store.manifest import BatchMargins, KeptEpochs
-from studyrunner.store.points import Point
+from studyrunner.store.points import KINDS, Point
 
-_RUN_SPEC_KEYS = ("latent_dim", "weight", "epochs", "batch_size", "learning_rate")
+_RUN_SPEC_KEYS = (
+    "latent_dim",
+    "weight",
+    "network",
+    "recipe",
+    "epochs",
+    "batch_size",
+    "learning_rate",
+)
 _GRID_WEIGHTS = 5  # that a grid takes from a family's default range
-
-
-def network_for(study: Study, shape: tuple[int, ...], *, grid: bool) -> architecture.Architecture:
-    network = study.network
-    if isinstance(network, Layers):
-        layers = tuple(network.channels), tuple(network.dense), network.activation
-        plan = architecture.Architecture(shape, *layers)
-    else:
-        plan = architecture.named(network, shape, grid=grid)
-    if plan.channels and not grid:
-        problem = "convolutions need a grid, and the data has points. Use 'auto' or dense layers."
-        raise InputError(problem, ("network",))
-    return plan
 
 
 class Space:
@@ -44,11 +43,13 @@ class Space:
         self,
         study: Study,
         description: Description,
+        *,
+        basis: BasisSummary | None = None,
         older_epochs: KeptEpochs | None = None,
         own_batch_margins: BatchMargins | None = None,
     ) -> None:
         self.study, self._description = study, description
-        self.network = network_for(study, description.shape, grid=description.geometry.is_grid)
+        self.networks = NetworkTable(study, description, basis)
         self.objectives = study.objectives(parametric=bool(description.parameter_names))
         self.own_batch_margins = own_batch_margins or {}
         self._margins = {**batch_limits.batch_margins(FAMILIES), **self.own_batch_margins}
@@ -59,9 +60,11 @@ class Space:
         }
         self._kept_epochs = older_epochs or {}
         self._check_data()
+        self.sizes = Dimension.of(study.search.latent_dim, "latent_dim", ("search", "latent_dim"))
         self.models = {
             name: self._dimensions(name, settings, ("search", "model", name))
             for name, settings in study.search.model.items()
+            if family_of(name).trained
         }
         starts = {point.identity: point for point in self._starts()}
         self.starts = [point for point in starts.values() if not self.why_untrainable(point)]
@@ -71,14 +74,24 @@ class Space:
     def of(cls, folder: StudyFolder) -> "Space":
         """That of the folder's last launch."""
         return cls(
-            folder.study, folder.description, kept_epochs(folder), folder.manifest.own_batch_margins
+            folder.study,
+            folder.description,
+            basis=folder.manifest.basis,
+            older_epochs=kept_epochs(folder),
+            own_batch_margins=folder.manifest.own_batch_margins,
         )
 
-    def keeping(self, older_epochs: KeptEpochs) -> "Space":
-        """This space in a folder whose points had other default epochs, and must keep them."""
-        if not older_epochs:
-            return self
-        return Space(self.study, self._description, older_epochs, self.own_batch_margins)
+    def changed(
+        self, study: Study | None = None, older_epochs: KeptEpochs | None = None
+    ) -> "Space":
+        """For another study of the same data, or in a folder whose points keep older epochs."""
+        return Space(
+            study or self.study,
+            self._description,
+            basis=self.networks.basis,
+            older_epochs=older_epochs or self._kept_epochs,
+            own_batch_margins=self.own_batch_margins,
+        )
 
     def _check_data(self) -> None:
         for name in self.objectives:
@@ -89,33 +102,25 @@ class Space:
                 raise InputError(f"{model} {problem}", ("search", "model", model))
 
     def _dimensions(self, model: str, settings: ModelSettings, key: Key) -> dict[str, Dimension]:
+        """Without the settings of training that the study leaves to the recipe."""
         study, family = self.study, family_of(model)
         own = family.defaults | settings.given()
         if family.weights and "weight" not in own:
             low, high = (weight * study.training.reference_variance for weight in family.weights)
             count = _GRID_WEIGHTS if study.search.sampler == "grid" else None
             own["weight"] = Range[float](low=low, high=high, log=True, count=count)
-        sizes = Dimension.of(study.search.latent_dim, "latent_dim", ("search", "latent_dim"))
-        found = {"latent_dim": sizes}
+        found = {"latent_dim": self.sizes}
         found |= {name: Dimension.of(v, f"{model}.{name}", (*key, name)) for name, v in own.items()}
-        for name in TRAINING_KEYS:
-            # A family that has the setting itself does not take the study's.
-            choice = None if name in family.settings else getattr(study.training, name)
-            if choice is None:
-                lowest = Point(model, {each: values.bounds[0] for each, values in found.items()})
-                choice = self._training_default(name, lowest)
-            if choice is not None:
-                found.setdefault(name, Dimension.of(choice, name, ("training", name)))
+        if family.uses_study_network:
+            labels = self.networks.labels(study.network)
+            found["network"] = Dimension.of(labels, "network", ("network",))
+        for name in TRAINING_KEYS:  # a family that has the setting itself does not take the study's
+            if (
+                name not in family.settings
+                and (choice := getattr(study.training, name)) is not None
+            ):
+                found[name] = Dimension.of(choice, name, ("training", name))
         return found
-
-    def _training_default(self, name: str, point: Point) -> float | None:
-        """The recipe's value, which `fitted` may suit to each point; None if it has none."""
-        recipe = RECIPES[self.recipe(point.model)]
-        if name == "learning_rate":
-            return recipe.default_rate(len(self.network.channels + self.network.dense) + 1)
-        if name == "epochs":
-            return self._default_epochs(point)
-        return recipe.batch_size if name == "batch_size" else None
 
     def _starts(self) -> Iterator[Point]:
         for index, start in enumerate(self.study.search.start or ()):
@@ -124,20 +129,27 @@ class Space:
             dimensions = self._dimensions(start.model, base, key)
             for name in type(start).model_fields:
                 if name != "model" and (choice := getattr(start, name)) is not None:
+                    choice = self.networks.labels(choice) if name == "network" else choice
                     dimensions[name] = Dimension.of(choice, name, (*key, name))
-            for point in combine(start.model, dimensions):
-                point = point if start.batch_size else self._with_batch(point)
-                yield point if start.epochs else self._with_epochs(point)
+            yield from map(self.fitted, combine(start.model, dimensions))
+
+    def _corners(self, *, latents_end: int, others_end: int) -> list[Point]:
+        """Per model, network and recipe: a point at the lower (0) or upper (1) ends of the rest."""
+        corners = []
+        for model, own in self.models.items():
+            ends = {name: values.bounds[others_end] for name, values in own.items()}
+            ends["latent_dim"] = self.sizes.bounds[latents_end]
+            kinds = {name: own[name].values or () for name in KINDS if name in own}
+            for values in product(*kinds.values()):
+                corners.append(
+                    self.fitted(Point(model, ends | dict(zip(kinds, values, strict=True))))
+                )
+        return corners
 
     def _check_batches(self, starts: list[Point]) -> list[str]:
         """Why some points are skipped; an error if all are."""
-        roomiest, tightest = (
-            [
-                self._with_batch(extreme(model, own["latent_dim"], own["batch_size"]))
-                for model, own in self.models.items()
-            ]
-            for extreme in (batch_limits.roomiest, batch_limits.tightest)
-        )
+        roomiest = self._corners(latents_end=0, others_end=1)
+        tightest = self._corners(latents_end=1, others_end=0)
         batch_limits.refuse_if_none_can_train(
             self.study, [self.why_untrainable(point) for point in roomiest + starts]
         )
@@ -173,62 +185,81 @@ class Space:
         wanted = most if self.study.search.sampler == "grid" else self.study.search.points
         return int(max(len(fixed), min(most, wanted)))
 
+    def largest_searched(self) -> list[Point]:
+        """Per model, network and recipe, the point with the highest settings."""
+        return self._corners(latents_end=1, others_end=1)
+
     def largest(self) -> list[Point]:
-        """The starting points, and per model the point with the highest settings."""
-        return self.starts + [
-            self.fitted(Point(model, {name: values.bounds[1] for name, values in own.items()}))
-            for model, own in self.models.items()
-        ]
+        return self.starts + self.largest_searched()
+
+    def bounding(self) -> list[Point]:
+        """The searched points with the lowest and the highest settings."""
+        return self._corners(latents_end=0, others_end=0) + self.largest_searched()
 
     def __contains__(self, point: Point) -> bool:
         own = self.models.get(point.model)
-        if own is None or own.keys() != point.settings.keys():
+        if own is None or any(point.settings.get(name) is None for name in own):
             return False
-        follow = {"batch_size": self._fits_batch(point), "epochs": not self.study.training.epochs}
-        stated = [name for name in own if not follow.get(name)]
-        return self.fitted(point) == point and all(point.settings[n] in own[n] for n in stated)
-
-    def _fits_batch(self, point: Point) -> bool:
-        return self.study.training.batch_size is None and self.recipe(point.model) == "fast"
+        stated = {name: point.settings[name] for name in own}
+        in_range = all(value in own[name] for name, value in stated.items())
+        return in_range and self.fitted(Point(point.model, stated)) == point
 
     def fitted(self, point: Point) -> Point:
-        """The point, with the defaults that follow from its other settings."""
-        return self._with_epochs(self._with_batch(point))
+        """The point, with the recipe's value for each setting of training that it lacks."""
+        defaults = {
+            "learning_rate": self._default_rate,
+            "batch_size": self._default_batch,
+            "epochs": self._default_epochs,
+        }
+        for name, default in defaults.items():
+            if name not in point.settings:
+                point = point.with_settings(**{name: default(point)})
+        return point
 
-    def _with_batch(self, point: Point) -> Point:
-        """The fast recipe's batch is doubled until it is comfortably above the latent dimension."""
-        if not self._fits_batch(point):
-            return point
-        doubled = 1 << math.ceil(math.log2(1.25 * point.latent_dim))
-        return point.with_settings(batch_size=max(RECIPES["fast"].batch_size, doubled))
+    def _default_rate(self, point: Point) -> float:
+        plan = self._layers(point)
+        return RECIPES[self._recipe(point)].default_rate(len(plan.channels + plan.dense) + 1)
 
-    def _with_epochs(self, point: Point) -> Point:
-        if self.study.training.epochs:
-            return point
-        return point.with_settings(epochs=self._default_epochs(point))
+    def _default_batch(self, point: Point) -> int:
+        recipe = RECIPES[self._recipe(point)]
+        if not recipe.grows_batch:
+            return recipe.batch_size
+        return max(recipe.batch_size, 1 << math.ceil(math.log2(1.25 * point.latent_dim)))
 
     def _default_epochs(self, point: Point) -> int:
-        if kept := self._kept_epochs.get(point.model, {}).get(str(point.batch_size)):
+        kept = self._kept_epochs.get(point.model, {}).get(str(point.batch_size))
+        if kept and point.network != MODAL and point.settings["recipe"] == "fast":
             return kept
         family, samples = family_of(point.model), self._samples[point.model]
-        recipe = RECIPES[self.recipe(point.model)]
+        recipe = RECIPES[self._recipe(point)]
         return recipe.default_epochs(
             batch_count(samples * family.copies(point.settings), point.batch_size),
             batch_count(samples * family.copies(family.defaults), recipe.batch_size),
+            self.networks.layers(MODAL).rank if point.network == MODAL else 0,
         )
 
-    def recipe(self, model: str) -> str:
-        return family_of(model).recipe(self.study.training.recipe, self.study.network)
+    def _recipe(self, point: Point) -> str:
+        return family_of(point.model).recipe(point.settings["recipe"], point.network)
+
+    def _layers(self, point: Point) -> Architecture:
+        if point.network:
+            return self.networks.layers(point.network, point.latent_dim)
+        shape = sampling_of(point.model).shape(self._description)
+        return Architecture(shape, channels=(), dense=(), activation="")
 
     def _model_spec(self, point: Point) -> ModelSpec:
-        options = {name: v for name, v in point.settings.items() if name not in _RUN_SPEC_KEYS}
-        if not family_of(point.model).uses_study_network:
-            shape = sampling_of(point.model).shape(self._description)
-            no_layers = architecture.Architecture(shape, channels=(), dense=(), activation="")
-            return ModelSpec(point.model, point.latent_dim, no_layers, None, options)
-        network = self.study.network
-        factory = network if isinstance(network, str) and is_custom(network) else None
-        return ModelSpec(point.model, point.latent_dim, self.network, factory, options)
+        options: dict[str, Any] = {
+            n: v for n, v in point.settings.items() if n not in _RUN_SPEC_KEYS
+        }
+        network, basis = point.network or "", self.networks.basis
+        return ModelSpec(
+            point.model,
+            point.latent_dim,
+            self._layers(point),
+            factory=network if is_custom(network) else None,
+            options=options,
+            basis=basis.digest if basis and network == MODAL else None,
+        )
 
     def run_spec(self, point: Point, seed: int) -> RunSpec:
         training = self.study.training
@@ -236,7 +267,7 @@ class Space:
             self._model_spec(point),
             weight=(point.weight or 0) / training.reference_variance,
             seed=seed,
-            recipe=self.recipe(point.model),
+            recipe=self._recipe(point),
             epochs=point.epochs,
             batch_size=point.batch_size,
             learning_rate=point.settings["learning_rate"],

@@ -24,6 +24,7 @@ class Standing:
             name: _mean(np.array([result.score(name) for result in scored], float), name)
             for name in (*goal.COLUMNS, *objectives)
         }
+        scores["latents"] = results[0].point.latents if results else np.nan
         return cls(next((s for s in _WORST_FIRST if s in statuses), Status.FAILED), scores)
 
     @property

@@ -49,11 +49,15 @@ def _form(value: Any) -> str:
     return "<list>" if isinstance(value, list | tuple) else "<value>"
 
 
-def choice_of(kind: Any) -> Any:
+def _form_of_names(value: Any) -> str:
+    return "<list>" if _form(value) == "<list>" else "<value>"
+
+
+def choice_of(kind: Any, *, ranges: bool = True) -> Any:
     """The pydantic type of a searched setting whose values are of this kind."""
-    return Annotated[
-        Annotated[kind, Tag("<value>")]
-        | Annotated[list[kind], Field(min_length=1), Tag("<list>")]
-        | Annotated[Range[kind], Tag("<range>")],
-        Discriminator(_form),
-    ]
+    forms = (
+        Annotated[kind, Tag("<value>")] | Annotated[list[kind], Field(min_length=1), Tag("<list>")]
+    )
+    if not ranges:
+        return Annotated[forms, Discriminator(_form_of_names)]
+    return Annotated[forms | Annotated[Range[kind], Tag("<range>")], Discriminator(_form)]

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    Discriminator,
     Field,
-    Tag,
     field_validator,
     model_validator,
 )
 
+from studyrunner.core.architecture import AUTO
 from studyrunner.core.errors import InputError, suggest
 from studyrunner.core.families import FAMILIES, family_of, is_custom
 from studyrunner.core.metrics import OBJECTIVES
@@ -27,8 +26,9 @@ from studyrunner.settings.base import (
     Section,
     canonical,
 )
-from studyrunner.settings.choices import choice_of
+from studyrunner.settings.choices import Range, choice_of
 from studyrunner.settings.data import Data
+from studyrunner.settings.networks import IMPORT, Layers, Networks, listed
 
 if TYPE_CHECKING:
     Counts = Any
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     Epochs = Any
     Groups = Any
     Copies = Any
+    Recipes = Any
     Objective = str
 else:
     Counts, Naturals = choice_of(Count), choice_of(Natural)
@@ -47,13 +48,14 @@ else:
     Epochs = choice_of(Annotated[Count, Field(le=1_000_000)])
     Groups = choice_of(Annotated[Count, Field(le=100)])
     Copies = choice_of(Annotated[Natural, Field(le=1000)])
+    Recipes = choice_of(Annotated[Literal["fast", "paper"], Name], ranges=False)
     Objective = Literal[OBJECTIVES]
 
-_IMPORT = r"[A-Za-z_][\w.]*:[A-Za-z_]\w*"
+_DEFAULT_MODELS = ("uae", "oae", "beta_vae")
 
 
 def _known_model(name: str) -> str:
-    if name not in FAMILIES and not re.fullmatch(_IMPORT, name):
+    if name not in FAMILIES and not re.fullmatch(IMPORT, name):
         raise ValueError(f"unknown model '{name}'. {suggest(name, FAMILIES)}")
     return name
 
@@ -93,6 +95,7 @@ class ModelSettings(Section):
 class SearchedTraining(Section):
     """The settings of training that can be searched. One with no value is no part of a point."""
 
+    recipe: Recipes | None = None
     batch_size: Counts | None = None
     learning_rate: Rates | None = None
     """At the peak of the recipe's schedule."""
@@ -107,10 +110,16 @@ class Start(SearchedTraining, ModelSettings):
 
     model: ModelName
     latent_dim: Counts | None = None
+    network: Networks | None = None
 
     @model_validator(mode="after")
     def _fits_model(self) -> Self:
         self.check_for(self.model, besides=TRAINING_KEYS)
+        family = family_of(self.model)
+        if not family.trained:
+            raise InputError(f"{self.model} needs no training, and always competes.", ("model",))
+        if self.network and not family.uses_study_network:
+            raise InputError(f"{self.model} has layers of its own. Leave this out.", ("network",))
         return self
 
 
@@ -122,10 +131,12 @@ class Search(Section):
     seed: Natural = 0
     """The sampler's seed."""
     model: dict[ModelName, ModelSettings] = Field(
-        default_factory=lambda: {name: ModelSettings() for name in ("uae", "oae", "beta_vae")},
+        default_factory=lambda: {name: ModelSettings() for name in _DEFAULT_MODELS},
         min_length=1,
     )
+    """With neither this nor `latent_dim`, and a sampler, `ordered` is among them."""
     latent_dim: Counts = [2, 4, 8, 16]
+    """With `ordered` and a sampler, the default is 1 to 16."""
     start: OneOrMore[Start] | None = None
     objectives: OneOrMore[Annotated[Objective, Name]] | None = None
     """Default: what the recommendation weighs, which is nmse, rms_corr and needed; or
@@ -161,33 +172,30 @@ class Search(Section):
                 raise InputError("your own penalty needs a 'weight'.", ("model", name))
         return self
 
+    @model_validator(mode="after")
+    def _finds_the_size(self) -> Self:
+        """Unless sizes are stated, the ordered model shows which ones are worth training."""
+        if self.sampler != "grid" and "latent_dim" not in self.model_fields_set:
+            if "model" not in self.model_fields_set:
+                self.model = {"ordered": ModelSettings(), **self.model}
+            if "ordered" in self.model:
+                self.latent_dim = Range[Count](low=1, high=16)
+        return self
+
     @property
     def models(self) -> list[str]:
-        return list(dict.fromkeys([*self.model, *(start.model for start in self.start or ())]))
+        """Those that are trained."""
+        named = dict.fromkeys([*self.model, *(start.model for start in self.start or ())])
+        return [name for name in named if family_of(name).trained]
 
 
 class Training(SearchedTraining):
-    recipe: Annotated[Literal["fast", "paper"], Name] = "fast"
+    recipe: Recipes = "fast"
     reference_variance: Positive = 1.0
     """The variance of the data for which weights are stated; they are divided by it."""
     prune_from_epoch: Count | None = None
     """From this epoch on, zero the latents whose relative deviation is under the threshold."""
     prune_threshold: Annotated[Positive, Field(lt=1)] = 0.07
-
-
-class Layers(Section):
-    channels: list[Count] = []
-    """Stride-2 convolutions, 3 wide."""
-    dense: list[Count] = []
-    """Hidden layers between the convolutions and the latents."""
-    activation: Annotated[Literal["elu", "leaky_relu", "relu", "silu"], Name] = "elu"
-
-
-def _known_network(name: str) -> str:
-    known = ("auto", "ditching", "periodic_flow")
-    if name not in known and not re.fullmatch(_IMPORT, name):
-        raise ValueError(f"unknown network '{name}'. {suggest(name, known)}")
-    return name
 
 
 class Thresholds(Section):
@@ -197,6 +205,8 @@ class Thresholds(Section):
     """An accurate point's error is within this factor of the best."""
     variance_share: Annotated[Positive, Field(le=1)] = 0.9
     """An accurate point explains at least this share of what the best explains."""
+    error: Annotated[Positive, Field(lt=1)] | None = None
+    """An accurate point's nmse is at most this; the two above then apply only if none is."""
     correlation: Annotated[Positive, Field(le=1)] | None = None
     """The largest rms_corr of a disentangled point. Default: 0.15."""
 
@@ -210,14 +220,16 @@ class Study(Section):
     name: Annotated[str, Field(min_length=1, max_length=100), BeforeValidator(_text)] | None = None
     """Default: the study file's name."""
     data: Data
-    network: Annotated[
-        Annotated[str, Name, AfterValidator(_known_network), Tag("<name>")]
-        | Annotated[Layers, Tag("<layers>")],
-        Discriminator(lambda value: "<layers>" if isinstance(value, dict | Layers) else "<name>"),
-    ] = "auto"
+    network: Networks = AUTO
     search: Search = Field(default_factory=Search)
     training: Training = Field(default_factory=Training)
     recommend: Thresholds = Field(default_factory=Thresholds)
+
+    @property
+    def networks(self) -> list[str | Layers]:
+        """All that it names, those of its starting points included."""
+        own = (start.network for start in self.search.start or () if start.network)
+        return [network for each in (self.network, *own) for network in listed(each)]
 
     def objectives(self, *, parametric: bool) -> list[str]:
         if self.search.objectives:

@@ -1,12 +1,14 @@
 """Statistics of latent variables, in float64."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 ACTIVE = 0.07  # relative deviation
 TOP = 20
+NEEDED = 0.95  # of the variance that a model explains, which its needed latents keep
 
 
 @dataclass(frozen=True)
@@ -58,3 +60,28 @@ class Latents:
         if len(chosen) < 2:
             return 0.0 if len(chosen) else np.nan
         return float(np.sqrt((self._pairs(chosen) ** 2).mean()))
+
+    def first(self, count: int) -> "Latents":
+        return Latents(self.count, self.deviation[:count], self.correlation[:count, :count])
+
+    def metrics(
+        self, ranking: NDArray[np.intp], needed: float, *, collapsed: bool = False
+    ) -> dict[str, float]:
+        """`ranking` has the most needed latent first."""
+        active = self.active[:0] if collapsed else self.active
+        return {
+            "det_r": self.determinant(self.varying),
+            "det_r_active": self.determinant(active),
+            "max_abs_corr": self.largest_correlation(active),
+            "rms_corr": self.rms_correlation(ranking, int(np.fmax(2, needed))),
+            "active": len(active),
+            "needed": needed,
+        }
+
+    def details(self) -> dict[str, NDArray[Any]]:
+        return {
+            "deviation": self.deviation,
+            "correlation": self.correlation.astype(np.float32),
+            "top_det_r": self.top_determinants(),
+            "samples": np.array(self.count),
+        }

@@ -3,12 +3,15 @@
 import os
 import re
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from studyrunner.core import files, locks
 from studyrunner.core.errors import DamagedFileError, InputError, warn
+from studyrunner.core.families import POD
+from studyrunner.data.basis import BASIS
 from studyrunner.data.description import Description
 from studyrunner.store.manifest import Manifest
 from studyrunner.store.points import PointRecord
@@ -37,6 +40,8 @@ def check_version(version: object, what: Path) -> None:
 
 def of_run(error: DamagedFileError) -> DamagedFileError:
     """The complaint about one of a run's files, with its remedy."""
+    if error.path.parent.parent.name != "runs":  # the POD model's, or the basis
+        return error.remedied(RELAUNCH)
     step = "Launch" if error.existed else f"Delete {error.path.parent}, and launch"
     return error.remedied(f"{step} the study again to train that run anew.")
 
@@ -57,6 +62,7 @@ class StudyFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).absolute()
         self.data = self.path / "data"
+        self.basis = self.data / BASIS
         self.journal = self.path / "optuna.journal"
         self.report = self.path / "report.html"
         self.progress = self.path / "progress.json"
@@ -133,7 +139,8 @@ class StudyFolder:
                 records.append(PointRecord.from_plain(files.read_json(path)))
             except DamagedFileError:
                 records.append(self.rebuilt_point(number))
-        return list(filter(None, records))
+        unstated = self.manifest.unstated if records else {}
+        return [replace(r, point=r.point.completed(unstated)) for r in records if r]
 
     def rebuilt_point(self, number: int) -> PointRecord | None:
         """A point's record, from its runs' results."""
@@ -147,7 +154,7 @@ class StudyFolder:
         files.write_json(self.path / "points" / f"{record.number:04d}.json", record.plain())
 
     def run(self, run_id: str) -> Path:
-        return self.path / "runs" / _checked(run_id)
+        return self.data / POD if run_id == POD else self.path / "runs" / _checked(run_id)
 
     def run_ids(self) -> list[str]:
         """Of the runs that have begun to write their files."""
@@ -160,8 +167,10 @@ class StudyFolder:
     def checkpoint(self, run_id: str) -> Path:
         return self.path / "checkpoints" / f"{_checked(run_id)}.safetensors"
 
-    def preview(self, run_id: str) -> Path:
-        return self.path / "previews" / f"{_checked(run_id)}.npz"
+    def preview(self, run_id: str, latents: int | None = None) -> Path:
+        """`latents` if the run is cut to so many."""
+        cut = f"-k{latents}" if latents else ""
+        return self.path / "previews" / f"{_checked(run_id)}{cut}.npz"
 
     def arrays(self, run_id: str, name: str) -> "dict[str, NDArray[Any]]":
         try:

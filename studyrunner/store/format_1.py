@@ -13,6 +13,8 @@ from studyrunner.store.results import TRAINED, RunResult, Status
 
 def completed(folder: StudyFolder, result: RunResult) -> RunResult:
     """The result, with what it lacks if it does not state its format version."""
+    if unstated := folder.manifest.unstated:
+        result = replace(result, point=result.point.completed(unstated))
     if result.format_version is not None:
         return result
     if folder.manifest.first_format > 1:
@@ -32,9 +34,10 @@ def completed(folder: StudyFolder, result: RunResult) -> RunResult:
 
 def _was_aligned(folder: StudyFolder, result: RunResult) -> bool:
     """Version 1 turned some models' latents, after their last epoch and before pruning."""
-    network, training = folder.manifest.study["network"], folder.manifest.study["training"]
-    own_layers = isinstance(network, str) and is_custom(network)
-    if result.point.model not in ("uae", "oae") or training["recipe"] != "fast" or own_layers:
+    point = result.point
+    if point.model not in ("uae", "oae") or point.settings["recipe"] != "fast":
         return False
-    pruning = training.get("prune_from_epoch")
+    if is_custom(str(point.network)):
+        return False
+    pruning = folder.manifest.study["training"].get("prune_from_epoch")
     return result.status in TRAINED or (bool(pruning) and (result.epochs or 0) >= pruning)

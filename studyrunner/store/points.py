@@ -4,7 +4,10 @@ import json
 from dataclasses import dataclass
 from typing import Any, Self
 
+from studyrunner.core.families import family_of
 from studyrunner.core.families.family import Settings
+
+KINDS = ("network", "recipe")  # settings whose values are alternatives, with no order
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,11 @@ class Point:
     @property
     def latent_dim(self) -> int:
         return int(self.settings["latent_dim"])
+
+    @property
+    def latents(self) -> int:
+        """All of them, in whatever groups."""
+        return sum(family_of(self.model).groups(self.settings))
 
     @property
     def weight(self) -> float | None:
@@ -30,6 +38,11 @@ class Point:
         return int(self.settings["epochs"])
 
     @property
+    def network(self) -> str | None:
+        """None for a family that has layers of its own."""
+        return self.settings.get("network")
+
+    @property
     def identity(self) -> str:
         """Equal for points that train alike."""
         stated = {n: v for n, v in self.plain().items() if (n, v) != ("warmup_epochs", 0)}
@@ -37,6 +50,12 @@ class Point:
 
     def with_settings(self, **changes: Any) -> "Point":
         return Point(self.model, {**self.settings, **changes})
+
+    def completed(self, unstated: Settings) -> "Point":
+        """With those of these settings that it lacks, and that its family has."""
+        own_layers = () if family_of(self.model).uses_study_network else ("network",)
+        lacking = {n: v for n, v in unstated.items() if n not in (*self.settings, *own_layers)}
+        return self.with_settings(**lacking)
 
     def plain(self) -> dict[str, Any]:
         return {"model": self.model, **self.settings}

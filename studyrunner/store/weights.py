@@ -1,10 +1,19 @@
-"""The header of a weights file, read without PyTorch."""
+"""The header of a weights file, without PyTorch."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from studyrunner.core.errors import DamagedFileError
+from studyrunner.core.model_spec import ModelSpec
+from studyrunner.store.folder import FORMAT_VERSION
+
+
+def metadata(spec: ModelSpec, outputs: int | None, latents: int | None = None) -> dict[str, str]:
+    """What `read_header` reads. `latents` has the model cut to so many when it is loaded."""
+    header = {"format_version": FORMAT_VERSION, "spec": asdict(spec), "outputs": outputs}
+    return {"studyrunner": json.dumps(header | {"latents": latents})}
 
 
 def read_header(path: Path) -> dict[str, Any]:

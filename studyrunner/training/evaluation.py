@@ -1,6 +1,6 @@
 """Scores a network on held-out data, from the encoder's mean."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +11,14 @@ from torch import Tensor
 
 from studyrunner.data.description import TRAINING, UNUSED, VALIDATION, Description
 from studyrunner.models.batches import Batches, slices
-from studyrunner.models.network import Network
+from studyrunner.models.network import Cut, Network
+from studyrunner.statistics.errors import Errors
 from studyrunner.statistics.latents import Latents
-from studyrunner.training.errors import Errors
 from studyrunner.training.importance import LatentImportance
 
 COLLAPSED = 0.01  # of the training variance
 _ROUGH = 24  # snapshots
+Outputs = Callable[[Tensor, Tensor | None], Iterable[Tensor]]
 
 
 @dataclass(frozen=True)
@@ -38,20 +39,36 @@ class Evaluator:
         self._network.eval()
         return (self._batches.fetch(indices[part]) for part in slices(len(indices), self._part))
 
-    def inputs(self, role: int) -> Iterator[Tensor]:
-        """The samples of a split, a part at a time."""
-        return (x for x, _ in self._parts(self._samples.indices(role)))
+    def _reconstructed(self, x: Tensor, present: Tensor | None) -> Tensor:
+        return self._network.decode(self._network.encode_with_gaps(x, present))
+
+    def _errors(self, indices: NDArray[np.intp], outputs: Outputs) -> list[Errors]:
+        """One for each of the outputs that a part of the samples is turned into."""
+        sums, squares = [], self._batches.squares
+        for x, present in self._parts(indices):
+            exact = x.double()
+            terms = [squares(output.double(), exact, present) for output in outputs(x, present)]
+            spread = squares(torch.zeros_like(exact), exact, present)
+            sums.append(torch.stack([spread, self._batches.sizes(x, present), *terms]))
+        spread, sizes, *found = torch.cat(sums, dim=1).cpu().numpy()
+        return [
+            Errors(own.sum(axis=0), spread.sum(axis=0), sizes.sum(axis=0), own) for own in found
+        ]
 
     @torch.no_grad()
     def errors(self, indices: NDArray[np.intp]) -> Errors:
-        sums = []
-        for x, present in self._parts(indices):
-            exact = x.double()
-            error = self._network.decode(self._network.encode(x)) - exact
-            terms = (error, exact, torch.ones_like(exact))
-            sums.append(torch.stack([self._batches.squares(values, present) for values in terms]))
-        squares, spread, sizes = torch.cat(sums, dim=1).cpu().numpy()
-        return Errors(squares.sum(axis=0), spread.sum(axis=0), sizes.sum(axis=0), squares)
+        return self._errors(indices, lambda x, present: [self._reconstructed(x, present)])[0]
+
+    @torch.no_grad()
+    def cut_errors(self) -> list[Errors]:
+        """On validation data, with only the first 1, 2, ... latents."""
+
+        def outputs(x: Tensor, present: Tensor | None) -> Iterator[Tensor]:
+            z = self._network.encode_with_gaps(x, present)
+            for count in range(1, z.shape[1] + 1):
+                yield Cut(self._network, count).decode(z[:, :count])
+
+        return self._errors(self._samples.indices(VALIDATION), outputs)
 
     @torch.no_grad()
     def nmse(self) -> float:
@@ -59,7 +76,7 @@ class Evaluator:
         indices = self._samples.indices(VALIDATION)
         self._totals = self._totals or self.errors(indices)
         squares = [
-            self._batches.squares(self._network.decode(self._network.encode(x)).sub_(x), present)
+            self._batches.squares(self._reconstructed(x, present), x, present)
             for x, present in self._parts(indices)
         ]
         return self._totals.mean(torch.cat(squares).double().sum(dim=0).cpu().numpy())
@@ -75,7 +92,8 @@ class Evaluator:
         role = self._samples.role
         series = np.full((len(role), self._network.latent_dim), np.nan, np.float32)
         used = np.flatnonzero(role != UNUSED)
-        series[used] = torch.cat([self._network.encode(x) for x, _ in self._parts(used)]).cpu()
+        encoded = [self._network.encode_with_gaps(*part) for part in self._parts(used)]
+        series[used] = torch.cat(encoded).cpu()
         errors = self.errors(self._samples.indices(VALIDATION))
         metrics = errors.metrics(description)
         latents = Latents.of(series[role == judged_role])
@@ -94,23 +112,11 @@ class Evaluator:
             costs = importance.removal_costs(scale)
             ranking = np.argsort(-costs, kind="stable")
             kept, needed = importance.keep_most_needed(ranking, scale)
-        active = latents.active[:0] if collapsed else latents.active
-        metrics |= {
-            "det_r": latents.determinant(latents.varying),
-            "det_r_active": latents.determinant(active),
-            "max_abs_corr": latents.largest_correlation(active),
-            "rms_corr": latents.rms_correlation(ranking, int(np.fmax(2, needed))),
-            "active": len(active),
-            "needed": needed,
-        }
-        statistics = {
-            "deviation": latents.deviation,
-            "correlation": latents.correlation.astype(np.float32),
-            "top_det_r": latents.top_determinants(),
+        metrics |= latents.metrics(ranking, needed, collapsed=collapsed)
+        statistics = latents.details() | {
             "training_mean": centre,
             "removal_cost": costs,
             "kept_nmse": kept,
-            "samples": np.array(latents.count),
             "sample_nmse": errors.sample_nmse,
         }
         return Evaluation(metrics, collapsed, statistics, series)

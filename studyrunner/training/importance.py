@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from studyrunner.models.batches import Batches, slices
 from studyrunner.models.network import Network
-from studyrunner.training.errors import Errors, Vector
+from studyrunner.statistics.errors import Errors, Vector
+from studyrunner.statistics.latents import NEEDED
 
-NEEDED = 0.95  # of the variance that the model explains
 _ONE_BY_ONE = 10  # counts up to this are all tried; larger ones by bisection
 
 
@@ -37,8 +37,9 @@ class LatentImportance:
         for part in self._parts:
             x, present = self._batches.fetch(self._indices[part])
             for row, mask in enumerate(keep):
-                error = self._network.decode(torch.where(mask, self._z[part], self._centre)).sub_(x)
-                sums[row] += self._batches.squares(error, present).sum(dim=0, dtype=torch.float64)
+                output = self._network.decode(torch.where(mask, self._z[part], self._centre))
+                squares = self._batches.squares(output, x, present)
+                sums[row] += squares.sum(dim=0, dtype=torch.float64)
         return np.array([errors.mean(row) for row in sums.cpu().numpy()])
 
     def removal_costs(self, errors: Errors) -> Vector:

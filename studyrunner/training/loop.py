@@ -2,15 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 
 import torch
 from torch import Tensor
 
 from studyrunner.core.families import is_custom
+from studyrunner.core.model_spec import ModelSpec
 from studyrunner.core.recipes import RECIPES, RunSpec, batch_count
-from studyrunner.models.batches import Batches
+from studyrunner.models.batches import Batches, slices
 from studyrunner.models.build import build_for_training
+from studyrunner.models.network import Network
+from studyrunner.training.best_weights import BestWeights, Measured
 from studyrunner.training.capture import Replayer
 from studyrunner.training.evaluation import Evaluator
 from studyrunner.training.graphs import Recorder, cuda_recorder
@@ -18,7 +21,7 @@ from studyrunner.training.optimisers import OPTIMISERS
 
 CURVE = ("mse", "penalty", "nmse")  # per epoch; `nmse` is NaN where it was not measured
 _VALIDATIONS = 25
-_OVERFITTED = 1.05  # the last validation error, relative to the best
+_START_BATCHES = 4  # on which the first weights' loss is measured
 _EXPLODED = 100  # training MSE, where the data's variance is 1
 
 
@@ -27,7 +30,10 @@ class DivergedError(ArithmeticError):
 
 
 class Trainer:
-    """Without `tuned`, it takes PyTorch's plain layers and records no steps."""
+    """Without `tuned`, it takes PyTorch's plain layers and records no steps.
+
+    `evaluator` makes what scores a network, where its batches cannot.
+    """
 
     def __init__(
         self,
@@ -36,11 +42,17 @@ class Trainer:
         *,
         tuned: bool = True,
         recorder: Recorder | None = None,
+        evaluator: Callable[[Network, ModelSpec], Evaluator] | None = None,
     ) -> None:
         self.spec, self._device = spec, batches.device
         self.network = build_for_training(spec.model, spec.seed, self._device, tuned=tuned)
         self._batches = batches
-        self.evaluator = Evaluator(self.network, batches, spec.model.part_size(self._device.type))
+        self._part = spec.model.part_size(self._device.type)
+        self.evaluator = (
+            evaluator(self.network, spec.model)
+            if evaluator
+            else Evaluator(self.network, batches, self._part)
+        )
         in_parts = tuned and self._device.type == "cpu"
         self.objective = self.network.objective(spec.model, batches, in_parts=in_parts)
         self._recipe = RECIPES[spec.recipe]
@@ -50,15 +62,32 @@ class Trainer:
         self.curve = torch.full((spec.epochs, len(CURVE)), torch.nan, dtype=torch.float64)
         self._rate, self._weight = torch.zeros((2,), device=self._device)
         self._sums = torch.zeros(2 + self.network.latent_dim, device=self._device)
-        kept = self.network.state_dict().values() if self._recipe.undoes_overfitting else ()
-        self._best, self._best_epoch = [tensor.clone() for tensor in kept], torch.tensor(0)
         self.kept_epoch: int | None = None
         self._plan: tuple[int, list[tuple[Tensor, Tensor]]] = (-1, [])
+        self._best = None
+        if self._recipe.undoes_overfitting or spec.model.basis:
+            starts_as_pod = spec.model.basis and not spec.settled_epoch
+            start = self._measure_start() if starts_as_pod else None
+            self._best = BestWeights(self.network, self.curve, start)
         self._replayer = None
         if recorder or (tuned and batches.resident):
             watched = [*self.network.modules(), *self.objective.helpers]
             self._replayer = Replayer(recorder or cuda_recorder(), self._tensors(), watched)
             self._replayer.take_recorder()
+
+    def _measure_start(self) -> Measured:
+        first = self._batches_of(0)[:_START_BATCHES]
+        with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
+            torch.manual_seed(self.spec.seed)  # a user's penalty may draw numbers
+            logged = [self.objective.backward(*batch, self._weight)[:2] for batch in first]
+        self.network.zero_grad()
+        mse, penalty = torch.stack(logged).mean(dim=0).tolist()
+        return Measured(mse, penalty, self.evaluator.nmse())
+
+    def inputs(self, role: int) -> Iterator[Tensor]:
+        """What the network takes of a split, a part at a time."""
+        indices = self._batches.samples.indices(role)
+        return (self._batches.fetch(indices[part])[0] for part in slices(len(indices), self._part))
 
     @property
     def epoch(self) -> float:
@@ -76,11 +105,12 @@ class Trainer:
         return [slowdown for slowdown in found if slowdown]
 
     def _tensors(self) -> list[Tensor]:
-        own = [self._sums, self.objective.alive]
+        own = [self._sums, self.objective.alive, *self.objective.state]
         return [*self.network.parameters(), *self.network.buffers(), *self._optimiser.state(), *own]
 
     def _saved(self, steps: Tensor) -> list[Tensor]:
-        return [*self._tensors(), *self._best, self._best_epoch, self.curve, steps]
+        best = [*self._best.weights, self._best.epoch] if self._best else [torch.tensor(0)]
+        return [*self._tensors(), *best, self.curve, steps]
 
     def state(self) -> dict[str, Tensor]:
         """All that a checkpoint needs: batches and noise follow from the seed and the epoch."""
@@ -164,17 +194,5 @@ class Trainer:
             self.curve[done - 1, 2] = nmse = self.evaluator.nmse()
             if done == self.spec.epochs and not math.isfinite(nmse):
                 raise DivergedError(f"the validation error was {nmse} after the last epoch")
-            if self._recipe.undoes_overfitting and done > self.spec.settled_epoch:
-                self._undo_overfitting(done)
-
-    @torch.no_grad()
-    def _undo_overfitting(self, done: int) -> None:
-        """Remember the best weights; return to them if training then only fitted the noise."""
-        weights = list(self.network.state_dict().values())
-        now, best = self.curve[done - 1], self.curve[int(self._best_epoch) - 1]
-        if not self._best_epoch or now[2] <= best[2]:
-            self._best_epoch.fill_(done)
-            torch._foreach_copy_(self._best, weights)
-        elif done == self.spec.epochs and now[2] > _OVERFITTED * best[2] and now[0] < best[0]:
-            torch._foreach_copy_(weights, self._best)
-            self.kept_epoch = int(self._best_epoch)
+            if self._best and done > self.spec.settled_epoch:
+                self.kept_epoch = self._best.consider(done, self.spec.weight)

@@ -71,9 +71,9 @@ class Adamax(Adam):
 class _Basis:
     """The eigenvectors of one weight's gradient covariance, on each side that is small enough."""
 
-    def __init__(self, weight: Tensor, largest: int) -> None:
+    def __init__(self, weight: Tensor, sides: tuple[int, ...], largest: int) -> None:
         self.sizes = (len(weight), prod(weight.shape[1:]))
-        self.sides = [i for i, n in enumerate(self.sizes) if weight.ndim > 1 and 1 < n <= largest]
+        self.sides = [side for side in sides if weight.ndim > 1 and 1 < self.sizes[side] <= largest]
         self.vectors = [torch.eye(self.sizes[side]).to(weight) for side in self.sides]
         self.covariances = [torch.zeros_like(vectors) for vectors in self.vectors]
 
@@ -121,13 +121,14 @@ class Soap(Adam):
     """Adam in the eigenbasis of Shampoo's preconditioner (Vyas et al., arXiv:2409.11321)."""
 
     BETAS = (0.8, 0.95)
+    SIDES: tuple[int, ...] = (0, 1)  # of a weight: its outputs, and its inputs
     LARGEST = 300  # side of a weight, beyond which it is not rotated
     REFRESH_EVERY = 10
     WIDE = 1024  # inputs, beyond which a layer's steps shrink so that its outputs move no further
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__(network)
-        self.bases = [_Basis(p, self.LARGEST) for p in self.parameters]
+        self.bases = [_Basis(p, self.SIDES, self.LARGEST) for p in self.parameters]
         self.first = [
             p.new_zeros(b.sizes) for p, b in zip(self.parameters, self.bases, strict=True)
         ]
@@ -193,4 +194,17 @@ class WideSoap(Soap):
     LARGEST = 600
 
 
-OPTIMISERS = {"adam": Adam, "adamax": Adamax, "soap": Soap, "wide_soap": WideSoap}
+class InputSoap(Soap):
+    """For modal networks, whose step is mostly the optimiser's: half the work learns as fast."""
+
+    SIDES = (1,)
+    REFRESH_EVERY = 20
+
+
+OPTIMISERS = {
+    "adam": Adam,
+    "adamax": Adamax,
+    "soap": Soap,
+    "wide_soap": WideSoap,
+    "input_soap": InputSoap,
+}

@@ -26,9 +26,9 @@ class TrainingRun:
     """A trainer, with what a run adds to it: checkpoints, rungs and an outcome."""
 
     def __init__(self, spec: RunSpec, data: DeviceData, checkpoint: bytes | None = None) -> None:
-        self._spec, self._snapshots = spec, data.snapshots
+        self._spec, self._data = spec, data
         self._began, self._started = time.monotonic(), time.time()
-        self.trainer = Trainer(spec, data.batches(spec.model))
+        self.trainer = Trainer(spec, data.batches(spec.model), evaluator=data.evaluator)
         self.rungs: list[Assessment] = []  # scores on the way, for successive halving
         self.remarks: list[str] = []  # for the `reason` column
         self.divergence: str | None = None
@@ -76,7 +76,7 @@ class TrainingRun:
 
     def pass_rung(self) -> Assessment:
         """Rough scores on the way, which later runs are compared with."""
-        self.rungs.append(score(self.trainer, self._snapshots, rough=True).assessment)
+        self.rungs.append(score(self.trainer, self._data, rough=True).assessment)
         return self.rungs[-1]
 
     def outcome(self) -> tuple[RunOutcome, dict[str, bytes]]:
@@ -86,7 +86,7 @@ class TrainingRun:
         details = {f"curve_{name}": values for name, values in zip(CURVE, curve.T, strict=True)}
         found = Assessment(status=Status.DIVERGED, reason=self.divergence)
         if not self.divergence:
-            scored = score(trainer, self._snapshots)
+            scored = score(trainer, self._data)
             found, details = scored.assessment, details | scored.details
             contents[WEIGHTS] = weights_file(trainer.network, self._spec.model)
             contents[LATENTS] = files.pack({"z": scored.latents})

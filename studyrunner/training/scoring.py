@@ -16,6 +16,7 @@ from studyrunner.data.snapshots import Snapshots
 from studyrunner.models.network import Network
 from studyrunner.models.trained import Model, decode_steps
 from studyrunner.statistics.columns import correlation_columns
+from studyrunner.statistics.cuts import cut_details
 from studyrunner.store.results import Assessment, Status
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.evaluation import Evaluator
@@ -32,19 +33,23 @@ class Scored:
 
 
 @torch.no_grad()
-def score(trainer: Trainer, snapshots: Snapshots, *, rough: bool = False) -> Scored:
+def score(trainer: Trainer, data: DeviceData, *, rough: bool = False) -> Scored:
     """Scores the network as it stands, on validation data."""
-    description, spec = snapshots.description, trainer.spec.model
+    snapshots, spec = data.snapshots, trainer.spec.model
+    description = snapshots.description
     sampling = sampling_of(spec.model)
     found = trainer.evaluator.evaluate(description, sampling.judged_role, rough=rough)
     scores, details = dict(found.metrics), dict(found.statistics)
-    judged = trainer.evaluator.inputs(sampling.judged_role)
+    judged = trainer.inputs(sampling.judged_role)
     details |= trainer.objective.latent_statistics(judged, details["deviation"])
     if not found.collapsed:
         costs = details["removal_cost"]
         scores |= correlation_columns(description, sampling, found.series, costs, scores["needed"])
+        if spec.family.nested and not rough:
+            details |= cut_details(description, found.series, trainer.evaluator.cut_errors())
     if description.parameter_names:
-        errors = _prediction_errors(snapshots, VALIDATION, trainer.network, spec, found.series)
+        network = data.on_fields(trainer.network, spec)
+        errors = _prediction_errors(snapshots, VALIDATION, network, spec, found.series)
         scores["prediction_error"] = errors.pooled
         details |= {"prediction_errors": errors.per_simulation, "prediction_shares": errors.shares}
     if unlisted := [name for name in scores if not is_metric(name)]:
@@ -74,8 +79,8 @@ def held_out_scores(
 ) -> tuple[dict[str, float], dict[str, NDArray[Any]]]:
     """A saved run's errors on one split: as columns, and for each sample."""
     description = snapshots.description
-    batches = DeviceData(snapshots, torch.device("cpu")).batches(model.spec)
-    evaluator = Evaluator(model.network, batches, model.spec.part_size())
+    batches = DeviceData(snapshots, torch.device("cpu")).field_batches(model.spec)
+    evaluator = Evaluator(model.network, batches, model.spec.field_part_size())
     errors = evaluator.errors(batches.samples.indices(role))
     scores = errors.metrics(description)
     arrays: dict[str, NDArray[Any]] = {"sample_nmse": errors.sample_nmse}

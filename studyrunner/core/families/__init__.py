@@ -5,8 +5,9 @@ from functools import cache
 from studyrunner.core.families.family import Family, SampleKind
 from studyrunner.core.families.lsh_vae import LshVae
 
-__all__ = ["FAMILIES", "Family", "SampleKind", "family_of", "is_custom"]
+__all__ = ["FAMILIES", "POD", "Family", "SampleKind", "family_of", "is_custom"]
 
+POD = "pod"  # the family, and the id under which its model is found
 FAMILIES: dict[str, Family] = {
     "uae": Family(
         label="UAE",
@@ -31,6 +32,24 @@ FAMILIES: dict[str, Family] = {
     ),
     "ae": Family(label="plain AE", settings={}, colour="#CC79A7", marker="triangle-up"),
     "lsh_vae": LshVae(label="LSH-VAE", colour="#D55E00", marker="star"),
+    "ordered": Family(
+        label="ordered AE",
+        penalty="studyrunner.models.penalties:Uncorrelated",
+        code="studyrunner.models.ordered:Ordered",
+        weights=(0.1, 0.1),
+        nested=True,
+        colour="#882255",
+        marker="cross",
+    ),
+    POD: Family(
+        label="POD",
+        code="studyrunner.models.modal:Identity",
+        settings={},
+        nested=True,
+        trained=False,
+        colour="#000000",
+        marker="hexagon",
+    ),
 }
 _OWN_MARKERS = ("pentagon", "hexagram", "triangle-down")
 

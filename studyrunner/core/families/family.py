@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from studyrunner.core.architecture import MODAL
+
 if TYPE_CHECKING:
     from studyrunner.core.model_spec import ModelSpec
 
@@ -24,12 +26,14 @@ class Family:
 
     label: str
     penalty: str | None = None  # `module:class` of a `Penalty`
-    network: str = "studyrunner.models.autoencoder:Autoencoder"  # likewise, of a `Network`
+    code: str = "studyrunner.models.autoencoder:Autoencoder"  # likewise, of a `Network`
     weights: tuple[float, float] | None = None  # worth searching, for data of unit variance
     settings: Settings = field(default_factory=lambda: {"weight": None, "warmup_epochs": None})
     """What its entry in a study file may set, with the defaults; None leaves a setting out."""
     colour: str = "#56B4E9"  # Okabe and Ito's colours stay apart for colour-blind readers
     marker: str = "pentagon"
+    nested: bool = False  # whether its first k latents are a model too, for every k
+    trained: bool = True  # POD is not, and has no runs
 
     sample: ClassVar[SampleKind] = SampleKind.SNAPSHOT
     uses_study_network: ClassVar[bool] = True
@@ -44,9 +48,10 @@ class Family:
     def defaults(self) -> dict[str, Any]:
         return {name: value for name, value in self.settings.items() if value is not None}
 
-    def recipe(self, stated: str, network: object) -> str:
+    def recipe(self, stated: str, network: str | None) -> str:
         """The entry of `RECIPES` that the study file's `recipe` and `network` stand for."""
-        return "paper_periodic" if (stated, network) == ("paper", "periodic_flow") else stated
+        special = {("paper", "periodic_flow"): "paper_periodic", ("fast", MODAL): "fast_modal"}
+        return special.get((stated, str(network)), stated)
 
     def groups(self, settings: Settings) -> list[int]:
         """The sizes of its groups of latents."""

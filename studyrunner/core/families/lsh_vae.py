@@ -23,7 +23,7 @@ _SETTINGS = {
 
 @dataclass(frozen=True, kw_only=True)
 class LshVae(Family):
-    network: str = "studyrunner.models.lsh_vae.network:Hierarchical"
+    code: str = "studyrunner.models.lsh_vae.network:Hierarchical"
     weights: tuple[float, float] | None = (1e-6, 1e-6)
     settings: Settings = field(default_factory=_SETTINGS.copy)
 
@@ -32,7 +32,7 @@ class LshVae(Family):
     predicts_by_default = True
     quick_epochs = 40
 
-    def recipe(self, stated: str, network: object) -> str:
+    def recipe(self, stated: str, network: str | None) -> str:
         return f"{stated}_series"
 
     def groups(self, settings: Settings) -> list[int]:

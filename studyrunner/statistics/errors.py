@@ -26,6 +26,10 @@ class Errors:
         mean_size = self.sizes[varies] / len(self.sample_squares)
         return np.asarray(self.sample_squares[:, varies] / mean_size, np.float32)
 
+    @property
+    def nmse(self) -> float:
+        return self.mean(self.squares)
+
     def mean(self, sums: Vector) -> float:
         return float((sums[self.sizes > 0] / self.sizes[self.sizes > 0]).mean())
 
@@ -33,7 +37,7 @@ class Errors:
         squares, spread = self.squares * description.scale**2, self.spread * description.scale**2
         with np.errstate(divide="ignore", invalid="ignore"):
             metrics = {
-                "nmse": self.mean(self.squares),
+                "nmse": self.nmse,
                 "mean_nmse": self.mean(self.spread),
                 "mse": squares.sum() / self.sizes.sum(),
                 "energy": 1 - squares.sum() / spread.sum(),
