@@ -1,20 +1,18 @@
 """The study's answer in plain sentences: the headline first, then what it rests on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from studyrunner.analysis import ranking
 from studyrunner.analysis.contest import Contest, Outcome
-from studyrunner.analysis.doubts import FALLING, doubts, full_name
+from studyrunner.analysis.doubts import FALLING, doubts, doubts_of_point, full_name
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import Rivals
+from studyrunner.analysis.sentences import about_latents, difference, evidence_of, explained
 from studyrunner.analysis.tables import error_limit
-from studyrunner.analysis.words import is_missing, number, percent, with_range
+from studyrunner.analysis.words import is_missing, number, with_range
 from studyrunner.core.families import POD
 from studyrunner.core.wording import counted
-from studyrunner.data.description import TRAINING
-from studyrunner.data.sampling import sampling_of
-from studyrunner.search.goal import Disentangled
 from studyrunner.store.results import Status
 
 _WHY_POD = {
@@ -73,7 +71,7 @@ def _pod_recommended(results: Results) -> Iterator[str]:
         why = _WHY_POD[contest.outcome]
     else:
         why = "no autoencoder is accurate with as few uncorrelated latents"
-    explains = _explains("POD", rivals.pod_explained(rivals.modes))
+    explains = explained("POD", rivals.pod_explained(rivals.modes))
     yield f"Use POD with {modes}{f': {why}' if why else ''}.{explains}"
     correlation = ""
     if pod.latent_dim > 1 and not is_missing(pod.rms_corr):
@@ -82,18 +80,20 @@ def _pod_recommended(results: Results) -> Iterator[str]:
             f"have an RMS correlation of {number(pod.rms_corr, 2)}."
         )
     yield f"Its error (nmse) is {number(pod.nmse)}.{correlation}"
-    sizes = results.choices[results.choices.model == POD].sort_values("latent_dim").nmse
-    if pod.latent_dim == len(sizes) > 1 and sizes.iloc[-2] > FALLING * sizes.iloc[-1]:
-        yield f"{modes} is the largest size tried, and the error is still falling. Try more."
     if theirs and contest:
         yield (
             f"The best autoencoder is {_with_run(results, best)}. Its error is "
             f"{with_range(best, 'nmse')}, against {number(contest.baseline)} for POD with "
-            f"{counted(theirs.modes, 'mode')}. {_difference(theirs, contest, 'POD')}"
+            f"{counted(theirs.modes, 'mode')}. {difference(theirs, contest, 'POD')}"
         )
+        yield from doubts_of_point(results, best)
         yield from _smaller_winner(results, rivals.modes)
     elif Status.COLLAPSED in set(results.runs.status):
         yield _ALL_COLLAPSED
+    sizes = results.choices[results.choices.model == POD].sort_values("latent_dim").nmse
+    falls = pod.latent_dim == len(sizes) > 1 and sizes.iloc[-2] > FALLING * sizes.iloc[-1]
+    if falls and pod.nmse > results.rule.good_enough(pod):
+        yield f"POD's error is still falling at {modes}, the largest size tried. Try a larger one."
 
 
 def _target(results: Results) -> Iterator[str]:
@@ -109,7 +109,7 @@ def _no_autoencoder(rivals: Rivals) -> str:
     """The headline where none beats the training mean."""
     pod, modes = rivals.pod(), counted(rivals.modes, "mode")
     if pod and rivals.pod_against_mean(rivals.modes).model_may_win:
-        explains = _explains("POD", rivals.pod_explained(rivals.modes))
+        explains = explained("POD", rivals.pod_explained(rivals.modes))
         return f"Use POD with {modes}: no autoencoder here beats the training mean.{explains}"
     nor_pod = f", nor does POD with {modes}" if pod else ""
     return f"Nothing beats the training mean: no autoencoder here does{nor_pod}."
@@ -121,7 +121,7 @@ def _nothing_learned(rivals: Rivals, choice: str) -> Iterator[str]:
     yield (
         f"The best autoencoder, {choice}, has an error (nmse) of {number(contest.error, 4)}, "
         f"against {number(contest.baseline, 4)} for the mean. "
-        f"{_difference(rivals, contest, 'the mean')}"
+        f"{difference(rivals, contest, 'the mean')}"
     )
     yield (
         "Do not use it. Train longer or on more data, or check that the held-out data resembles "
@@ -131,7 +131,7 @@ def _nothing_learned(rivals: Rivals, choice: str) -> Iterator[str]:
 
 def _reconstruction(rivals: Rivals, choice: str) -> Iterator[str]:
     results, best, pod = rivals.results, rivals.settings, rivals.pod()
-    explains = _explains("It", ranking.explained_by_field(best, results.description))
+    explains = explained("It", ranking.explained_by_field(best, results.description))
     modes = counted(rivals.modes, "mode")
     if pod is None:
         yield f"The best autoencoder is {choice}.{explains}"
@@ -144,9 +144,9 @@ def _reconstruction(rivals: Rivals, choice: str) -> Iterator[str]:
     if pod:
         yield (
             f"Its error (nmse) is {with_range(best, 'nmse')}, against {number(pod.baseline)} for "
-            f"POD with {modes}. {_difference(rivals, pod, 'POD')}"
+            f"POD with {modes}. {difference(rivals, pod, 'POD')}"
         )
-    yield _latents(rivals)
+    yield about_latents(rivals)
     if pod and not pod.model_wins:
         yield from _smaller_winner(results, rivals.modes)
     elif not best.accurate:
@@ -169,7 +169,7 @@ def _reconstruction(rivals: Rivals, choice: str) -> Iterator[str]:
 def _use_pod(rivals: Rivals, pod: Contest) -> str:
     modes = counted(rivals.modes, "mode")
     why = _WHY_POD[pod.outcome]
-    explains = _explains("POD", rivals.pod_explained(rivals.modes))
+    explains = explained("POD", rivals.pod_explained(rivals.modes))
     fewest = rivals.fewest_modes()
     fewer = f" It matches that autoencoder with only {counted(fewest, 'mode')}."
     return f"Use POD with {modes}: {why}.{explains}{fewer if fewest < rivals.modes else ''}"
@@ -187,85 +187,6 @@ def _smaller_winner(results: Results, modes: int) -> Iterator[str]:
                 f"of its size: {number(pod.error)} against {number(pod.baseline)}."
             )
             return
-
-
-def _explains(subject: str, shares: Mapping[str, float]) -> str:
-    """A sentence to append, in which each field counts alike and the worst is named."""
-    if not shares:
-        return ""
-    mean, worst = sum(shares.values()) / len(shares), min(shares, key=shares.__getitem__)
-    sentence = f" {subject} explains {percent(mean)} of the validation variance"
-    if len(shares) == 1:
-        return f"{sentence}."
-    return (
-        f"{sentence}, each field counting alike; the worst is {worst}, at {percent(shares[worst])}."
-    )
-
-
-def _evidence(rivals: Rivals) -> tuple[int, str]:
-    """How much held-out data there is, and in what unit."""
-    description, role = rivals.results.description, rivals.role
-    if rivals.by_simulation:
-        return len(description.simulations(role)), "held-out simulation"
-    return len(description.indices(role)), "held-out snapshot"
-
-
-def _too_few(count: int, unit: str) -> str:
-    in_a_row = ", in a row" if unit.endswith("snapshot") else ""
-    return f"There are too few {unit}s ({count:,}{in_a_row})"
-
-
-def _signed(share: float) -> str:
-    """With enough digits that −99.97% does not read as −100%."""
-    if share >= 1:
-        return f"+{100 * share:,.0f}%" if share < 1e4 else f"+{number(100 * share, 2)}%"
-    return f"+{100 * share:.1f}%" if share >= 0 else f"−{percent(-share)}"
-
-
-def _difference(rivals: Rivals, contest: Contest, rival: str) -> str:
-    if contest.interval is None:
-        if contest.recorded:
-            return f"{_too_few(*_evidence(rivals))} for an interval."
-        return "The folder lacks the samples' errors that an interval needs."
-    verdict = {Outcome.BETTER: "a win", Outcome.TIE: "a tie", Outcome.WORSE: "a loss"}
-    gap = ("−" if contest.excess < 0 else "+") + number(abs(contest.error - contest.baseline))
-    return (
-        f"Model minus {rival} is {gap}, or {_signed(contest.excess)} (95% interval "
-        f"{_signed(contest.interval.low)} to {_signed(contest.interval.high)}): "
-        f"{verdict[contest.outcome]}."
-    )
-
-
-def _latents(rivals: Rivals) -> str:
-    """How many it needs, and whether they are disentangled."""
-    best, threshold = rivals.settings, number(rivals.results.rule.correlation, 2)
-    needs = f"It needs {with_range(best, 'needed')} of its {counted(rivals.modes, 'latent')}."
-    if rivals.modes == 1 or best.rms_corr_high == 0:
-        return f"{needs} Only one varies, so there is nothing to disentangle."
-    evidence, references = _evidence(rivals), []
-    if sampling_of(best.model).judged_role == TRAINING:
-        evidence = len(rivals.results.description.simulations(TRAINING)), "training simulation"
-    elif not is_missing(best.training_rms_corr):
-        references.append(f"{number(best.training_rms_corr, 2)} on the training data")
-    count = 2 if is_missing(best.needed) else max(2, round(best.needed))
-    if (pod := rivals.pod_correlation(count)) is not None:
-        references.append(f"{number(pod, 2)} for POD's first {count} held-out coefficients")
-    verdict = {
-        Disentangled.YES: f"They are disentangled on {counted(*evidence)}",
-        Disentangled.NO: f"They are not disentangled on {counted(*evidence)}",
-        Disentangled.UNTOLD: f"{_too_few(*evidence)} to tell if they are disentangled",
-    }[best.correlation_verdict]
-    bounds = ""
-    if not is_missing(best.rms_corr_high):
-        bounds = f"between {number(best.rms_corr_low, 2)} and {number(best.rms_corr_high, 2)}; "
-    pair = ""
-    if best.pair_corr > rivals.results.rule.pair_correlation and count > 2:
-        pair = f" Two of them correlate at {number(best.pair_corr, 2)}."
-    beside = f", beside {' and '.join(references)}" if references else ""
-    return (
-        f"{needs} {verdict}: their RMS correlation is {number(best.rms_corr, 2)} ({bounds}the "
-        f"limit is {threshold}){beside}.{pair}"
-    )
 
 
 def _prediction(rivals: Rivals, choice: str) -> Iterator[str]:
@@ -287,14 +208,14 @@ def _prediction(rivals: Rivals, choice: str) -> Iterator[str]:
 def _prediction_text(rivals: Rivals) -> str:
     contests = rivals.interpolations()
     text = (
-        f"it predicts {counted(*_evidence(rivals))} with an error of "
+        f"it predicts {counted(*evidence_of(rivals))} with an error of "
         f"{number(100 * rivals.scores['prediction_error'])}%"
     )
     if not contests:
         return f"{text}."
     against = " and ".join(f"{number(100 * c.baseline)}% for {n}" for n, c in contests.items())
     name, contest = next(iter(contests.items()))
-    return f"{text}, against {against}. {_difference(rivals, contest, name)}"
+    return f"{text}, against {against}. {difference(rivals, contest, name)}"
 
 
 def _against_interpolation(rivals: Rivals) -> Iterator[str]:
@@ -312,7 +233,7 @@ def _test_split(results: Results) -> Iterator[str]:
             lower = ", which is lower" if pod.excess > 0 else ""
             error += (
                 f", against {number(pod.baseline)} for POD with {counted(rivals.modes, 'mode')}"
-                f"{lower}. {_difference(rivals, pod, 'POD')}"
+                f"{lower}. {difference(rivals, pod, 'POD')}"
             )
         yield error if pod else f"{error}."
         lead = "There, from their parameters alone"

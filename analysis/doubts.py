@@ -24,11 +24,15 @@ def full_name(results: Results, point: Any) -> str:
 def doubts(results: Results, best: Any) -> Iterator[str]:
     yield from _size(results, best)
     yield from _untried_rivals(results, best)
-    yield from _weight(results, best)
-    yield from _early_epoch(results.run(results.run_of(best.point)))
-    yield from _seeds(results, best)
+    yield from doubts_of_point(results, best)
     if not results.test_scores:
         yield "These scores were selected on validation data, so they flatter it somewhat."
+
+
+def doubts_of_point(results: Results, point: Any) -> Iterator[str]:
+    yield from _weight(results, point)
+    yield from _early_epoch(results.run(results.run_of(point.point)))
+    yield from _seeds(results, point)
 
 
 def _size(results: Results, best: Any) -> Iterator[str]:
@@ -39,12 +43,16 @@ def _size(results: Results, best: Any) -> Iterator[str]:
         errors = points[points.eligible].groupby("latent_dim")[results.rule.error].min()
     if len(errors) < 2 or best.latent_dim < errors.index[-1]:
         return
-    if errors.iloc[-2] > FALLING * errors.iloc[-1]:
+    if errors.iloc[-2] > FALLING * errors.iloc[-1] and not _is_good_enough(results, best):
         yield (
             f"m = {best.latent_dim} is the largest size tried, and the error is still falling: "
             f"from {number(errors.iloc[-2])} at m = {errors.index[-2]} to "
             f"{number(errors.iloc[-1])}. Try a larger one."
         )
+
+
+def _is_good_enough(results: Results, point: Any) -> bool:
+    return results.rule.error == "nmse" and point.nmse <= results.rule.good_enough(point)
 
 
 def _untried_rivals(results: Results, best: Any) -> Iterator[str]:

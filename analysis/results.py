@@ -73,7 +73,7 @@ class Results:
         # The latents of a whole series are not to be counted against those of one snapshot.
         of_series = any(sampling_of(model).spans_time for model in set(self.runs.model))
         curve = self.baselines.get("pod", [])
-        pod_modes = 0 if waiting or of_series else modes
+        pod_modes = 0 if waiting or of_series or not curve else modes
         return cuts.with_cuts(self.folder, self.runs, curve, pod_modes=pod_modes)
 
     @cached_property

@@ -38,7 +38,7 @@ def rule_text(results: Results) -> str:
     goal = results.rule
     target = f"the stated {number(goal.target)}" if goal.target else "1% of the variance"
     return (
-        "Explained: the share of the validation variance, each field counting alike. Accurate: "
+        "Explained: the share of the validation variance, each field counting alike. Near best: "
         f"better than the training mean, with an nmse of at most {number(error_limit(results))}. "
         f"That is {target}, or if higher, within {number(goal.error_factor)}× of the best point's "
         f"and explaining at least {100 * goal.variance_share:g}% as much. Disentangled: "
@@ -53,7 +53,8 @@ def _verdicts(results: Results, point: Any) -> list[str]:
     rivals = Rivals.on_validation(results, point)
     pod = None if point.model == POD else rivals.pod()
     accurate = point.accurate and rivals.mean().model_may_win
-    return [pod.outcome if pod else "–", "yes" if accurate else "no", point.correlation_verdict]
+    disentangled = "in training" if point.model == POD else point.correlation_verdict
+    return [pod.outcome if pod else "–", "yes" if accurate else "no", disentangled]
 
 
 def by_latents(results: Results) -> TextTable:
@@ -80,11 +81,12 @@ def by_latents(results: Results) -> TextTable:
 def leading_points(results: Results, count: int) -> TextTable:
     """The best points overall, and each model's best."""
     ranked = results.choices.round({"det_r_active": 3})
+    ranked = ranked[~(ranked.model.duplicated() & (ranked.point < 0))]  # one cut of each model
     shown = ranked[(np.arange(len(ranked)) < count) | ~ranked.model.duplicated()]
     keys = results.curve_keys[2:]
     predicts = ["prediction_error"] if results.description.parameter_names else []
     metrics = [*predicts, "nmse", "pod_nmse", "rms_corr", "det_r_active", "active", "needed"]
-    verdicts = ["against POD", "accurate", "disentangled"]
+    verdicts = ["against POD", "near best", "disentangled"]
     rows = [["model", "m", "weight", *keys, "seeds", "explained", *metrics, *verdicts]]
     for _, point in shown.iterrows():
         settings = [size_name(point), *(number(point[key]) for key in ("weight", *keys))]

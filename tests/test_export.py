@@ -8,13 +8,15 @@ import studyrunner
 from studyrunner import InputError
 from tests.support import cli, waves
 
+RUN = "p0000-uae-m2-s0"
+
 
 def test_an_exported_model_is_the_studys_model(launched, tmp_path):
-    result = cli("export", launched[0], "--to", tmp_path / "model")
+    result = cli("export", launched[0], "--to", tmp_path / "model", "--run", RUN)
     assert (result.returncode, result.stderr) == (0, "")
     to, data = tmp_path / "model", waves()
     x = np.stack([data["u"], data["p"]], axis=1).astype(np.float32)
-    model = studyrunner.load_model(launched[0])
+    model = studyrunner.load_model(launched[0], RUN)
     z = model.encode(x)
 
     encoder, decoder = (

@@ -1,6 +1,7 @@
 """No command replaces a user's file, and a damaged file is named, rebuilt or trained again."""
 
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -19,7 +20,8 @@ REBUILT = [
     "study.json", "study.yaml", "runs.parquet", "runs.csv", "optuna.journal", "progress.json",
     "report.html", "test.json", "test.npz", "points/0000.json", "previews/p0000-uae-m2-s0.npz",
     "data/description.json", "data/description.npz", "data/reference.npz", "data/baselines.json",
-    "data/baselines.npz",
+    "data/baselines.npz", "data/basis.npy", "data/basis.npz", "data/pod/details.npz",
+    "data/pod/latents.npz", "data/pod/weights.safetensors", "previews/pod-k2.npz",
 ]  # fmt: skip
 UNREAD = ("study.yaml", "runs.csv", "optuna.journal", "report.html", "points/0000.json")
 
@@ -98,6 +100,8 @@ def test_a_file_that_is_cut_short(whole, tmp_path, monkeypatch, caplog, name, sh
         lambda: studyrunner.report(folder),
         lambda: studyrunner.load_runs(folder),
         lambda: studyrunner.load_model(folder).latents,
+        lambda: studyrunner.load_model(folder, Path(RUN).name).latents,
+        lambda: studyrunner.export(folder, tmp_path / "own", Path(RUN).name),
         lambda: studyrunner.export(folder, tmp_path / "model"),
         lambda: trials_of(Results(folder).folder),
     ):

@@ -14,6 +14,7 @@ import safetensors.torch
 import studyrunner
 from tests.support import ROOT, cli, opened, run_here, started, write_study
 
+RUN = "p0000-uae-m2-s0"
 TRIPWIRE = "open({!r}, 'a').write(__name__ + ' ')\n"
 
 
@@ -111,6 +112,15 @@ def test_its_points_name_no_code_for_workers(tmp_path):
     assert [run.spec.model.model for run in iter(ledger.next_run, None)] == ["uae"]
 
 
+def test_nor_a_network(tmp_path):
+    folder, _, ledger = opened(write_study(tmp_path), tmp_path / "out")
+    ledger.next_run()
+    (record,) = folder.points()
+    folder.save_point(replace(record, point=record.point.with_settings(network="this:s")))
+    _, _, ledger = opened(tmp_path / "study.yaml", tmp_path / "out")
+    assert [run.spec.model.factory for run in iter(ledger.next_run, None)] == [None]
+
+
 @pytest.fixture
 def fresh_imports(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -124,11 +134,11 @@ def test_its_network_loads_and_exports_only_with_trust(
     monkeypatch.chdir(theirs)
     sys.path.append(str(theirs))
     with pytest.raises(studyrunner.InputError, match=r"from inside .*trust=True"):
-        studyrunner.load_model(".")
+        studyrunner.load_model(".", RUN)
     sys.path.pop()
-    refused = cli("export", ".", "--to", tmp_path / "model", cwd=theirs)
+    refused = cli("export", ".", "--run", RUN, "--to", tmp_path / "model", cwd=theirs)
     assert (ran(theirs), refused.returncode, "--trust" in refused.stderr) == (set(), 2, True)
-    assert cli("export", theirs, "--to", tmp_path / "model", "--trust").returncode == 0
+    assert cli("export", theirs, "--run", RUN, "--to", tmp_path / "model", "--trust").returncode == 0
     assert ran(theirs) == {"their_models"}
 
     shutil.move(theirs / "their_models.py", tmp_path / "model")
@@ -139,7 +149,7 @@ def test_its_network_loads_and_exports_only_with_trust(
 
 def test_the_users_own_network_needs_no_trust(original, monkeypatch, fresh_imports):
     monkeypatch.chdir(original.parent)
-    assert studyrunner.load_model(original).latent_dim == 2
+    assert studyrunner.load_model(original, RUN).latent_dim == 2
 
 
 @pytest.mark.parametrize(
@@ -152,5 +162,5 @@ def test_a_weights_header_cannot_name_just_anything(theirs, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     rename_in_header(theirs, factory=name)
     with pytest.raises(studyrunner.InputError, match="no network or penalty in a file of your own"):
-        studyrunner.load_model(theirs)
+        studyrunner.load_model(theirs, RUN)
     assert not ran(theirs)

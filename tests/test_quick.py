@@ -13,9 +13,9 @@ def quick_plan(study, *overrides):
 )
 def test_every_bundled_study_shrinks_and_keeps_its_models(name):
     full, space = planning.read_study(name, ())[0], quick_plan(name).space
-    assert space.planned() <= 10
+    assert space.planned() <= (14 if "ordered" in space.models else 10)
     assert space.study.search.seeds == 1
-    assert {point.model for point in space.starts + (space.listed() or [])} == set(
+    assert {point.model for point in space.starts + (space.listed() or space.largest())} == set(
         full.search.models
     )
 
@@ -23,6 +23,11 @@ def test_every_bundled_study_shrinks_and_keeps_its_models(name):
 def test_the_main_study_starts_from_the_papers_nine_points():
     space = quick_plan("ditching_m100.yaml").space
     assert [point.latent_dim for point in space.starts] == [100] * 9
+    assert space.run_spec(space.starts[0], 0).model.basis
+    whole = planning.make_plan(*planning.read_study("ditching_m100.yaml", ()), None, shrink=False)
+    assert [point.network for point in whole.space.starts] == ["ditching"] * 9
+    assert whole.snapshots.description.role.all()
+    assert whole.space.networks.basis == space.networks.basis
     assert space.run_spec(space.starts[0], 0).weight == pytest.approx(1e-3 / 1.2e-4)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import studyrunner
 from studyrunner.analysis.results import Results
+from studyrunner.analysis.words import number
 from tests.support import cli, run_here, save_h5, write_study
 
 X = np.linspace(0, 1, 60)
@@ -92,7 +93,11 @@ def test_where_pod_is_better_the_headline_says_to_use_it(tmp_path):
     )
     assert results.answer[0].startswith("Use POD with 2 modes: it beats the best autoencoder")
     (test_split,) = (sentence for sentence in results.answer if "test split" in sentence)
-    assert re.search("for POD with 2 modes, which is lower.*a loss", test_split)
+    assert f"POD's error (nmse) is {number(results.baselines['pod_test'][2])}" in test_split
+    assert (results.recommended, studyrunner.load_model(results.folder.path).latent_dim) == (
+        "pod",
+        2,
+    )
 
 
 def test_a_tie_is_called_a_tie(tmp_path):

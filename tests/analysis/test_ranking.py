@@ -123,7 +123,7 @@ def test_one_correlated_pair_does_not_hide_among_many(tmp_path):
 def test_the_answer_says_what_the_search_left_out(tmp_path):
     rows = [
         point("uae", 1, 0.1, 0.1, latent_dim=2),
-        point("uae", 1, 0.01, 0.1, kept_epoch=3),
+        point("uae", 1, 0.02, 0.1, kept_epoch=3),
         point("oae", 1, 0.1, 0.1, latent_dim=2),
     ]
     answer = " ".join(Results(folder_with(tmp_path / "open", rows)).answer)
@@ -131,11 +131,20 @@ def test_the_answer_says_what_the_search_left_out(tmp_path):
     assert "OAE was never tried at m = 4" in answer
     assert "weights are those of epoch 3 of 8" in answer
 
-    rows = [point("uae", 1, 0.0101, 0.1, latent_dim=2, needed=2), point("oae", 1, 0.2, 0.1)]
-    rows += [point("uae", 1, 0.01, 0.1, needed=1)]
+    rows = [point("uae", 1, 0.101, 0.9, latent_dim=2), point("oae", 1, 0.2, 0.1)]
+    rows += [point("uae", 1, 0.1, 0.1)]
     answer = " ".join(Results(folder_with(tmp_path / "settled", rows)).answer)
     assert "UAE, m = 4" in answer
     assert not any(words in answer for words in ("still falling", "never tried", "of epoch"))
+
+
+def test_the_fewest_latents_that_give_up_little(tmp_path):
+    """Not the fewest that are needed, which cannot be had without the others."""
+    rows = [point("uae", 1, 1e-4, 0.1, latent_dim=100, needed=2)]
+    rows += [point("uae", 1, nmse, 0.1, m, needed=m) for m, nmse in ((2, 0.02), (3, 0.009), (4, 2e-4))]
+    assert Results(folder_with(tmp_path / "default", rows)).run().latent_dim == 3
+    strict = folder_with(tmp_path / "strict", rows, recommend={"error": 1e-3})
+    assert Results(strict).run().latent_dim == 4
 
 
 def test_usable_spans(tmp_path):

@@ -146,7 +146,7 @@ def test_users_names_stay_text(tmp_path, view):
     )
 
     results.folder.save_result(
-        replace(results.folder.read_result(results.recommended), reason=HOSTILE)
+        replace(results.folder.read_result(results.runs.run_id[0]), reason=HOSTILE)
     )
     opened(tmp_path / "study.yaml", tmp_path / "out", overrides)
     (row,) = csv.DictReader(io.StringIO((tmp_path / "out" / "runs.csv").read_text()))

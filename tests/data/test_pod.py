@@ -2,13 +2,16 @@ import numpy as np
 import pytest
 
 from studyrunner.baselines import pod
+from studyrunner.baselines.pod_fit import fit
 from studyrunner.data.description import VALIDATION
 from tests.support import prepared, save_h5, waves
 
 
 def curve(snapshots, modes):
     held_out = snapshots.description.indices(VALIDATION)
-    return pod.Pod(snapshots.samples, modes).fit(held_out, modes).nmse
+    tiles = pod.Tiles(snapshots.samples)
+    found = pod.Pod(tiles, modes)
+    return fit(tiles, found.modes, found.rank, held_out, modes).nmse
 
 
 @pytest.mark.parametrize("direct", [10**6, 0], ids=["gram", "lanczos"])

@@ -11,6 +11,7 @@ def points_of(*overrides):
     snapshots = np.random.default_rng(0).normal(size=(1000, 8))
     settings = {
         "data": {"axes": ["time", "point"]},
+        "network": "convolutional",
         "search": {"sampler": "grid", "model": {"uae": {"weight": 1}}, "latent_dim": 10},
     }
     study, document = planning.read_study(settings, overrides, snapshots)

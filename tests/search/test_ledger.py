@@ -170,13 +170,13 @@ def test_halving_saves_epochs_but_spares_starting_points(tmp_path):
 def test_halving_spares_slow_starters_and_trade_offs():
     judge = Judge(Goal("nmse", error_factor=1.5, variance_share=0.9, correlation=0.1, seeds=1))
 
-    def row(nmse, rms_corr, needed=4):
-        scores = {"nmse": nmse, "mean_nmse": 1, "rms_corr": rms_corr, "needed": needed}
-        return Assessment.from_row(scores | {"status": "finished"})
+    def row(nmse, rms_corr, latents=4):
+        scores = {"nmse": nmse, "mean_nmse": 1, "rms_corr": rms_corr, "needed": latents}
+        return Assessment.from_row(scores | {"status": "finished"}), latents
 
     def promising(*scores):
-        peers = [judge.costs(row(0.02 + i / 1000, 0.5)) for i in range(20)]
-        return judge.promising(row(*scores), peers, final=False)
+        peers = [judge.costs(*row(0.02 + i / 1000, 0.5)) for i in range(20)]
+        return judge.promising(*row(*scores), peers, final=False)
 
     assert promising(0.3, 0.6, 3)
     assert not promising(0.3, 0.6)

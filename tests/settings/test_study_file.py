@@ -144,5 +144,5 @@ def test_bundled_files_are_valid_and_match_the_schema(kind, bundle):
 
 def test_everything_but_data_has_a_default():
     study = Study.model_validate({"data": {"builtin": "ditching"}})
-    assert study.search.models == ["uae", "oae", "beta_vae"]
+    assert study.search.models == ["ordered", "uae", "oae", "beta_vae"]
     assert study.objectives(parametric=False) == ["nmse", "rms_corr", "needed"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks.synthetic import waves
+from benchmarks.synthetic import modal_spec, waves
 from studyrunner.core.architecture import named
 from studyrunner.core.errors import InputError
 from studyrunner.core.model_spec import ModelSpec
@@ -39,7 +39,6 @@ def test_the_fast_recipe_learns_far_sooner_than_the_papers(device, seed):
     paper = Trainer(slow, circle(device=device))
     for trainer in (fast, paper):
         trainer.advance()
-    print(fast.evaluator.nmse(), paper.evaluator.nmse())
     assert fast.evaluator.nmse() < min(0.02, paper.evaluator.nmse() / 5)
 
 
@@ -54,6 +53,16 @@ def test_training_and_metrics_equal_the_plain_path(device, model, tmp_path):
     found = tuned.evaluator.evaluate(description)
     assert found.metrics == pytest.approx(plain.evaluator.evaluate(description).metrics, 1e-2, 1e-3)
     assert tuned.slowdowns == []
+
+
+@pytest.mark.parametrize("model", ["oae", "ordered"])
+@pytest.mark.parametrize("device", [CUDA])
+def test_modal_runs_score_as_on_the_cpu(device, model, tmp_path):
+    snapshots = waves(SMALL.shape, 20, tmp_path, sharpness=8)
+    spec = replace(modal_spec(model, 3, snapshots), recipe="paper", learning_rate=1e-3, epochs=20)
+    found, wanted = (finished(spec, DeviceData(snapshots, claimed(d))) for d in (device, "cpu"))
+    assert found.scores == pytest.approx(wanted.scores, 1e-2, 1e-3, nan_ok=True)
+    assert found.reason is None
 
 
 @pytest.mark.parametrize("device", [CUDA])

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.synthetic import modal_spec, waves
 from studyrunner.core.model_spec import ModelSpec
 from studyrunner.training import optimisers
 from studyrunner.training.capture import Replayer
+from studyrunner.training.device_data import DeviceData
 from studyrunner.training.graphs import cuda_recorder
 from studyrunner.training.loop import Trainer
 from studyrunner.training.orthonormal import by_cholesky
@@ -28,6 +30,7 @@ FAMILIES = {
     "dropout": replace(
         spec_of(**UNEVEN), model=ModelSpec("uae", 2, SMALL, "tests.own_models:with_dropout")
     ),
+    "ordered": spec_of("ordered", 4, **UNEVEN),
     "lsh_vae": series_spec(),
     "lsh_vae, paper": series_spec(recipe="paper_series"),
 }
@@ -80,6 +83,14 @@ def bench(request, monkeypatch):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_replays_to_the_same_bits_over_refreshes_and_a_checkpoint(bench, family):
     bench.assert_replays_faithfully(FAMILIES[family])
+
+
+@pytest.mark.parametrize("model", ["uae", "beta_vae", "ordered"])
+def test_so_does_the_modal_network(bench, tmp_path, model):
+    snapshots = waves(SMALL.shape, 10, tmp_path, sharpness=8)
+    spec = replace(modal_spec(model, 3, snapshots), batch_size=25, epochs=12, prune_from_epoch=9)
+    bench.batches = DeviceData(snapshots, bench.batches.device).batches(spec.model)
+    bench.assert_replays_faithfully(spec)
 
 
 @pytest.mark.parametrize("device", [CUDA])
