@@ -22,8 +22,8 @@ CASES = [  # network, snapshot, latents, batch
     ("ditching", (1, 128, 128), 10, 128),
     ("ditching", (1, 128, 128), 100, 128),
     ("periodic_flow", (2, 88, 300), 2, 256),
-    ("auto", (2, 114, 60), 4, 128),
-    ("auto", (3, 75, 201), 16, 64),
+    ("convolutional", (2, 114, 60), 4, 128),
+    ("convolutional", (3, 75, 201), 16, 64),
 ]
 
 

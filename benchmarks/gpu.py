@@ -19,7 +19,7 @@ from threading import Barrier
 import torch
 
 from benchmarks.epochs import by_hand, paper_spec
-from benchmarks.synthetic import STEPS, waves
+from benchmarks.synthetic import STEPS, modal_spec, waves
 from studyrunner.core.recipes import RECIPES, RunSpec, batch_count
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.probe import MOST_PER_CARD
@@ -38,12 +38,13 @@ class Case:
     spec: RunSpec  # with Adam, as in the paper
     simulations: int
     device: str = "cuda"
+    modal: bool = False  # whether the modal network is timed too, on data of its highest rank
 
 
 CASES = {
-    "ditching": Case(paper_spec("ditching", (1, 128, 128), 100, 128), 800),
+    "ditching": Case(paper_spec("ditching", (1, 128, 128), 100, 128), 800, modal=True),
     "periodic": Case(replace(paper_spec("periodic_flow", (2, 88, 300), 2, 256), epochs=300), 90),
-    "untuned": Case(replace(paper_spec("auto", (3, 75, 201), 16, 64), epochs=100), 100),
+    "untuned": Case(replace(paper_spec("convolutional", (3, 75, 201), 16, 64), epochs=100), 100),
 }
 
 
@@ -72,7 +73,9 @@ def whole_runs(case: Case, specs: list[RunSpec], sharing: int, together: Barrier
     tune_process(1)
     device = claim_card(1 / sharing) if case.device == "cuda" else torch.device("cpu")
     with tempfile.TemporaryDirectory() as folder:
-        snapshots = waves(case.spec.model.architecture.shape, case.simulations, Path(folder))
+        shape, sharpness = case.spec.model.architecture.shape, 5000 if case.modal else 0
+        snapshots = waves(shape, case.simulations, Path(folder), sharpness)
+        specs = [*specs, modal_spec("uae", 3, snapshots)] if case.modal else specs
         data, seconds = DeviceData(snapshots, device), []
 
         def run(spec: RunSpec) -> None:
@@ -108,7 +111,7 @@ def compare(name: str, case: Case, sharing: int) -> None:
     fast = with_fast_recipe(case) if case.device == "cuda" else replace(case.spec, recipe="fast")
     with multiprocessing.get_context("spawn").Manager() as manager:
         given = case, [case.spec, fast], sharing, manager.Barrier(sharing)
-        same, ours = in_new_processes(sharing, whole_runs, *given)
+        same, ours, *modal = in_new_processes(sharing, whole_runs, *given)
     epoch = same / case.spec.epochs
     print(f"{name}, plain PyTorch: {3600 / (plain * case.spec.epochs):,.0f} runs an hour")
     print(
@@ -118,6 +121,12 @@ def compare(name: str, case: Case, sharing: int) -> None:
         f"{plain * fast.epochs / ours:.1f} times plain PyTorch's with as many epochs of Adam",
         flush=True,
     )
+    for seconds in modal:
+        print(
+            f"{name}, modal network with m = 3: {3600 / seconds:,.0f} runs an hour, "
+            f"{plain * case.spec.epochs / seconds:.0f} times plain PyTorch's with the paper's",
+            flush=True,
+        )
 
 
 def main() -> None:
@@ -136,7 +145,9 @@ def main() -> None:
         ):
             raise SystemExit(code)
     if given.rehearse:
-        compare("ditching", Case(replace(CASES["ditching"].spec, epochs=1), 12, "cpu"), 1)
+        compare(
+            "ditching", Case(replace(CASES["ditching"].spec, epochs=1), 12, "cpu", modal=True), 1
+        )
         return
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}", flush=True)
     for name in [given.only] if given.only else CASES:

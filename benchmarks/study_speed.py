@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks.handwritten import WEIGHTS
 from benchmarks.measure import STUDYRUNNER, scratch, timed
 from studyrunner import load_runs
-from studyrunner.core.recipes import RECIPES, recipe_name
+from studyrunner.core.families import family_of
+from studyrunner.core.recipes import RECIPES
 from studyrunner.data import builtin
 from studyrunner.execution import environment
 from studyrunner.settings.document import dump
@@ -39,7 +40,7 @@ def write_study(home: Path, given: argparse.Namespace) -> None:
 def by_hand(script: str, home: Path, given: argparse.Namespace) -> float:
     options = ["--latent", given.latent, "--epochs", given.epochs]
     if given.network != "ditching":
-        batch = RECIPES[recipe_name("paper", given.network, series=False)].batch_size
+        batch = RECIPES[family_of("uae").recipe("paper", given.network)].batch_size
         options += ["--network", given.network, "--batch", batch]
     with environment.private_home() as private:
         env = environment.for_new_cluster(private, several_nodes=False)

@@ -6,6 +6,7 @@ data:
   # fields: [temperature]
   # axes: [simulation, time, point]
   # parameters: {array: parameters, names: [speed]}
+network: convolutional
 search:
   sampler: grid
   seeds: 3

@@ -71,6 +71,14 @@ def test_one_ordered_run_shows_the_bend(tmp_path):
     assert studyrunner.load_model(tmp_path).encode(bumps()[:3, None]).shape == (3, 2)
 
 
+def test_it_stays_ordered_where_pod_is_exact_at_its_full_size(tmp_path):
+    phase = 3 * np.random.default_rng(0).random((400, 1))
+    study = grid("ordered", 8, seeds=6, training={"epochs": 200})
+    results = run_here(study, tmp_path, data=np.sin(6 * X - phase))
+    assert results.runs.pod_nmse.max() < 1e-9
+    assert results.runs_and_cuts.query("model == 'ordered' and latent_dim == 1").nmse.max() < 0.01
+
+
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("searched")

@@ -138,7 +138,9 @@ def test_its_network_loads_and_exports_only_with_trust(
     sys.path.pop()
     refused = cli("export", ".", "--run", RUN, "--to", tmp_path / "model", cwd=theirs)
     assert (ran(theirs), refused.returncode, "--trust" in refused.stderr) == (set(), 2, True)
-    assert cli("export", theirs, "--run", RUN, "--to", tmp_path / "model", "--trust").returncode == 0
+    assert (
+        cli("export", theirs, "--run", RUN, "--to", tmp_path / "model", "--trust").returncode == 0
+    )
     assert ran(theirs) == {"their_models"}
 
     shutil.move(theirs / "their_models.py", tmp_path / "model")

@@ -3,6 +3,7 @@ data:
   path: jet.h5  # PIV of a jet: Mendez, Balabane and Buchlin, JFM 870 (2019)
   fields: [u, v]
   axes: [time, x, y]
+network: convolutional
 search:
   sampler: grid
   seeds: 3

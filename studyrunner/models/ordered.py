@@ -12,7 +12,7 @@ from studyrunner.models.batches import Batches
 from studyrunner.models.network import Objective
 
 _CUT = 0.9  # the share of samples that keep only their first latents
-_SMALL_ERROR = 1e-3  # errors below it are not chased further
+SMALL_ERROR = 1e-3  # errors below it are not chased further
 _MEMORY = 50  # samples, over about which each count's error is averaged
 
 
@@ -43,7 +43,7 @@ class NestedObjective(SnapshotObjective):
     def backward(self, indices: Tensor, noise: Tensor, weight: Tensor) -> Tensor:
         kept, batch = (noise > self._thresholds).float(), len(indices)
         count = kept - pad(kept[:, 1:], (0, 1))  # each sample's k, one-hot
-        factors = count @ (1 / (self._mean_errors + self._batches.floor + _SMALL_ERROR))
+        factors = count @ (1 / (self._mean_errors + self._batches.floor + SMALL_ERROR))
         factors, errors = factors / factors.mean(), torch.zeros_like(factors)
 
         def loss(output: Tensor, x: Tensor, present: Tensor | None, rows: slice) -> LossPart:

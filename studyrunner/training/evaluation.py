@@ -1,6 +1,6 @@
 """Scores a network on held-out data, from the encoder's mean."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from studyrunner.data.description import TRAINING, UNUSED, VALIDATION, Description
 from studyrunner.models.batches import Batches, slices
 from studyrunner.models.network import Cut, Network
+from studyrunner.models.ordered import SMALL_ERROR
 from studyrunner.statistics.errors import Errors
 from studyrunner.statistics.latents import Latents
 from studyrunner.training.importance import LatentImportance
@@ -60,15 +61,22 @@ class Evaluator:
         return self._errors(indices, lambda x, present: [self._reconstructed(x, present)])[0]
 
     @torch.no_grad()
-    def cut_errors(self) -> list[Errors]:
-        """On validation data, with only the first 1, 2, ... latents."""
+    def cut_errors(self, counts: Sequence[int] = ()) -> list[Errors]:
+        """On validation data, with only so many first latents; by default 1, 2, 3, ..."""
 
         def outputs(x: Tensor, present: Tensor | None) -> Iterator[Tensor]:
             z = self._network.encode_with_gaps(x, present)
-            for count in range(1, z.shape[1] + 1):
+            for count in counts or range(1, z.shape[1] + 1):
                 yield Cut(self._network, count).decode(z[:, :count])
 
         return self._errors(self._samples.indices(VALIDATION), outputs)
+
+    def nested_nmse(self) -> float:
+        """What an ordered model is trained to lower: a geometric mean over 1, 2, 4, ... latents."""
+        size = self._network.latent_dim
+        counts = sorted({size, *(1 << power for power in range(size.bit_length()))})
+        errors = np.array([each.nmse for each in self.cut_errors(counts)])
+        return float(np.exp(np.log(errors + SMALL_ERROR).mean()) - SMALL_ERROR)
 
     @torch.no_grad()
     def nmse(self) -> float:

@@ -82,7 +82,11 @@ class Trainer:
             logged = [self.objective.backward(*batch, self._weight)[:2] for batch in first]
         self.network.zero_grad()
         mse, penalty = torch.stack(logged).mean(dim=0).tolist()
-        return Measured(mse, penalty, self.evaluator.nmse())
+        return Measured(mse, penalty, self._validate())
+
+    def _validate(self) -> float:
+        nested = self.spec.model.family.nested
+        return self.evaluator.nested_nmse() if nested else self.evaluator.nmse()
 
     def inputs(self, role: int) -> Iterator[Tensor]:
         """What the network takes of a split, a part at a time."""
@@ -191,7 +195,7 @@ class Trainer:
             self.objective.alive *= deviation >= self.spec.prune_threshold * deviation.max()
             self._hold_pruned()
         if done % -(-self.spec.epochs // _VALIDATIONS) == 0 or done == self.spec.epochs:
-            self.curve[done - 1, 2] = nmse = self.evaluator.nmse()
+            self.curve[done - 1, 2] = nmse = self._validate()
             if done == self.spec.epochs and not math.isfinite(nmse):
                 raise DivergedError(f"the validation error was {nmse} after the last epoch")
             if self._best and done > self.spec.settled_epoch:

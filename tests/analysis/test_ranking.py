@@ -141,7 +141,9 @@ def test_the_answer_says_what_the_search_left_out(tmp_path):
 def test_the_fewest_latents_that_give_up_little(tmp_path):
     """Not the fewest that are needed, which cannot be had without the others."""
     rows = [point("uae", 1, 1e-4, 0.1, latent_dim=100, needed=2)]
-    rows += [point("uae", 1, nmse, 0.1, m, needed=m) for m, nmse in ((2, 0.02), (3, 0.009), (4, 2e-4))]
+    rows += [
+        point("uae", 1, nmse, 0.1, m, needed=m) for m, nmse in ((2, 0.02), (3, 0.009), (4, 2e-4))
+    ]
     assert Results(folder_with(tmp_path / "default", rows)).run().latent_dim == 3
     strict = folder_with(tmp_path / "strict", rows, recommend={"error": 1e-3})
     assert Results(strict).run().latent_dim == 4

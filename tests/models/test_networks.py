@@ -49,7 +49,7 @@ def test_any_shape_comes_back_and_the_tuned_form_agrees(seed):
         int(random.integers(1, 8)),
         *map(int, random.integers(1, [400, 60, 20][dimensions - 1], dimensions)),
     )
-    spec = ModelSpec("ae", 3, named("auto", shape, grid=seed != 0))
+    spec = ModelSpec("ae", 3, named("convolutional", shape, grid=seed != 0))
     plain, tuned = build(spec), build(spec)
     tuned.tune(spec, training=True)
     tuned.load_state_dict(plain.state_dict())

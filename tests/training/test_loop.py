@@ -17,8 +17,8 @@ from tests.training.small import batches_of, circle, spec_of
         ("uae", "ditching", (1, 128, 128), False),
         ("beta_vae", "ditching", (1, 61, 47), True),
         ("oae", "periodic_flow", (2, 88, 300), False),
-        ("ae", "auto", (3, 33, 18), True),
-        ("uae", "auto", (2, 9, 10, 11), False),
+        ("ae", "convolutional", (3, 33, 18), True),
+        ("uae", "convolutional", (2, 9, 10, 11), False),
     ],
 )
 def test_the_tuned_step_has_the_gradients_of_the_plain_loss(model, network, shape, masked):
