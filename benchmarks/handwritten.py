@@ -23,6 +23,7 @@ class ByHand:
         self, plan: Architecture, model: str, size: int, device: str = "cpu", expert: bool = False
     ) -> None:
         self.model, self.size, self.expert = model, size, expert
+        self.weight = WEIGHTS[model]
         self.network = nn.ModuleList(layers(plan, size, 1 + (model == "beta_vae"))).to(device)
         if expert:
             self.network.to(memory_format=torch.channels_last)
@@ -38,7 +39,7 @@ class ByHand:
         else:
             matrix = z.T.corrcoef() if self.model == "uae" else z.T.mm(z)
             penalty = nn.functional.mse_loss(matrix, torch.eye(self.size, device=z.device))
-        return nn.functional.mse_loss(decoder(z), x) + WEIGHTS[self.model] * penalty
+        return nn.functional.mse_loss(decoder(z), x) + self.weight * penalty
 
     def epoch(self, training: Tensor, validation: Tensor, batch: int) -> dict[str, float]:
         if self.expert:
@@ -70,7 +71,9 @@ def trial(config: dict[str, Any]) -> dict[str, float]:
 
     torch.manual_seed(config["seed"])
     plan = named(config["network"], tuple(values.shape[1:]), grid=True)
-    run = ByHand(plan, config["model"], config["latent"], expert=config["expert"])
+    model, weight = config["point"].split(":")
+    run = ByHand(plan, model, config["latent"], expert=config["expert"])
+    run.weight = float(weight)
     return [run.epoch(training, validation, config["batch"]) for _ in range(config["epochs"])][-1]
 
 
@@ -82,19 +85,26 @@ if __name__ == "__main__":
 
     parser = argparse.ArgumentParser()
     parser.add_argument("data")
-    parser.add_argument("--latent", type=int)
+    points = [f"{model}:{weight}" for model, weight in WEIGHTS.items()]
+    parser.add_argument("--points", nargs="+", default=points, metavar="MODEL:WEIGHT")
+    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--latent", type=int, default=10)
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--network", default="ditching")
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--expert", action="store_true")
     given = parser.parse_args()
-    space = {"model": tune.grid_search(list(WEIGHTS)), "seed": tune.grid_search([0, 1])}
+    space = {
+        "point": tune.grid_search(given.points),
+        "seed": tune.grid_search(list(range(given.seeds))),
+    }
     ray.init(address="local")
     with tempfile.TemporaryDirectory() as folder:
-        tune.run(
+        analysis = tune.run(
             trial,
             config=space | vars(given),
             reuse_actors=given.expert,
             storage_path=folder,
             verbose=0,
         )
+        print(analysis.results_df[["nmse", "det_r"]])
