@@ -24,7 +24,7 @@ def measure(home: Path, points: int) -> None:
     cost = timed(*STUDYRUNNER, "launch", home / "study.yaml", "--out", home / "out")
     runs = load_runs(home / "out")
     print(
-        f"{points:,} points: {runs.seconds.median():.2f} s a run, nmse up to {runs.nmse.max():.2g}; "
+        f"{points:,} points: {runs.seconds.median():.2f} s a run, nmse ≤ {runs.nmse.max():.2g}; "
         f"{cost.seconds:.0f} s in all, {runs.started.min() - cost.began:.0f} of them before "
         f"the first run; at most {cost.largest:.2f} GB private in any process",
         flush=True,
