@@ -46,14 +46,13 @@ class Sleep:
 
 def drive(out: Path, given: argparse.Namespace) -> int:
     import numpy as np
-    import ray
 
     from studyrunner import load_runs
     from studyrunner.commands import planning
     from studyrunner.commands.establish import establish
     from studyrunner.execution import node
     from studyrunner.execution.artifacts import ArtifactStore
-    from studyrunner.execution.progress import Progress
+    from studyrunner.execution.progress import ProgressTracker
     from studyrunner.execution.tuning import Tuning
     from studyrunner.search.ledger import Ledger
     from studyrunner.store.folder import StudyFolder
@@ -70,16 +69,16 @@ def drive(out: Path, given: argparse.Namespace) -> int:
     study, document = planning.read_study(settings, ["training.epochs=1"])
     plan = planning.make_plan(study, document, None, shrink=False)
     folder = establish(StudyFolder(out), plan.space, plan.snapshots, out, None)
-    cluster, me, marks = planning.read_cluster(None), psutil.Process(), {}
-    offer: Any = node.offer(cluster) | {"num_cpus": given.slots}
-    ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **offer)
+    cluster, me, marks = planning.read_cluster({"dashboard": False}), psutil.Process(), {}
+    node.start_head(cluster, "127.0.0.1", given.slots)
     ledger, artifacts = Ledger(folder, 0), ArtifactStore(out, out, 0)
 
     def order(run: Any, request: dict[str, float]) -> Order:
         marks[len(ledger.table.results)] = time.process_time(), me.memory_info().rss
         return Order(run, artifacts, out, request, 1e9, [])
 
-    tuning = Tuning(ledger, Progress(folder), cluster, {"CPU": 1}, order, threading.Event(), None)
+    tracker = ProgressTracker(folder)
+    tuning = Tuning(ledger, tracker, cluster, {"CPU": 1}, order, threading.Event(), None)
     gc.freeze()  # as the driver does
     tuning.run(Sleeper)
 

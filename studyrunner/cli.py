@@ -186,10 +186,10 @@ def schema(kind: Literal["study", "cluster"]) -> None:
     """Print the JSON Schema of study or cluster files, for editors."""
     import json
 
-    from studyrunner.settings.cluster import Cluster
+    from studyrunner.execution.backends import file_model
     from studyrunner.settings.study import Study
 
-    print(json.dumps((Study if kind == "study" else Cluster).model_json_schema(), indent=1))
+    print(json.dumps((Study if kind == "study" else file_model()).model_json_schema(), indent=1))
 
 
 def main() -> None:

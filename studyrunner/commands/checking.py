@@ -6,7 +6,8 @@ from studyrunner.commands import planning
 from studyrunner.commands.console import Console
 from studyrunner.core import machine
 from studyrunner.core.wording import counted
-from studyrunner.execution import check_backends
+from studyrunner.execution import backends
+from studyrunner.execution.backends.backend import RemoteCluster
 from studyrunner.execution.findings import Finding, Verdict
 
 _SECONDS = 54  # with the start of Python and the clearing up, under a minute
@@ -15,12 +16,12 @@ _SECONDS = 54  # with the start of Python and the clearing up, under a minute
 def check(cluster: planning.Settings | None) -> int:
     """Prints what it finds, and returns the exit code."""
     deadline = time.monotonic() + _SECONDS
-    settings = planning.read_cluster(cluster)
-    if settings.kind != "kuberay" and not settings.submits_to_ray:
+    backend = backends.of(planning.read_cluster(cluster))
+    if not isinstance(backend, RemoteCluster):
         machine.check_system()
-    findings = check_backends.examine(settings, deadline)
+    findings = backend.examine(deadline)
     _show(findings)
-    return int(any(finding.verdict == Verdict.PROBLEM for finding in findings))
+    return 1 if any(finding.verdict == Verdict.PROBLEM for finding in findings) else 0
 
 
 def _show(findings: list[Finding]) -> None:

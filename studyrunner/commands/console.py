@@ -3,12 +3,13 @@
 import shlex
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from studyrunner.core.errors import size_text
 from studyrunner.core.wording import counted, duration
 from studyrunner.search.older_epochs import kept_epochs
 from studyrunner.store.folder import StudyFolder
+from studyrunner.store.progress import Progress, State
 from studyrunner.store.results import Status
 
 if TYPE_CHECKING:
@@ -22,17 +23,17 @@ _LINE_EVERY, _LINE_REST = 60, 5  # seconds between plain lines: at most, and at 
 _RUNS_SHOWN = 8
 
 
-def progress_line(progress: dict[str, Any]) -> str:
-    most = "at most " if progress["at_most"] and progress["done"] < progress["total"] else ""
-    line = f"{progress['done']:,} of {most}{progress['total']:,} runs done"
+def progress_line(progress: Progress) -> str:
+    most = "at most " if progress.at_most and progress.done < progress.total else ""
+    line = f"{progress.done:,} of {most}{progress.total:,} runs done"
     trouble = [
-        f"{n:,} {status}" for status, n in progress["statuses"].items() if status != Status.FINISHED
+        f"{n:,} {status}" for status, n in progress.statuses.items() if status != Status.FINISHED
     ]
     line += f" ({', '.join(trouble)})" if trouble else ""
-    if progress["state"] == "running":
-        line += f", {len(progress['running'])} running"
-        if "seconds_left" in progress:
-            line += f", {most or 'about '}{duration(progress['seconds_left'])} left"
+    if progress.state == State.RUNNING:
+        line += f", {len(progress.running)} running"
+        if progress.seconds_left is not None:
+            line += f", {most or 'about '}{duration(progress.seconds_left)} left"
     return line
 
 
@@ -102,16 +103,16 @@ class Console:
             "with every run trained in full"
         )
 
-    def progress(self, progress: dict[str, Any], folder: StudyFolder) -> None:
-        if progress.get("state") != "running" or self._quiet:
+    def progress(self, progress: Progress, folder: StudyFolder) -> None:
+        if progress.state != State.RUNNING or self._quiet:
             return
-        self._once(f"{'Slots':<9}{progress['slots']}, each with {progress['per_run']}")
-        if progress["dashboard"]:
-            token = f" (its token is in {progress['token']})" if progress["token"] else ""
-            self._once(f"{'Ray':<9}dashboard at {progress['dashboard']}{token}")
-        for note in progress["notes"]:
+        self._once(f"{'Slots':<9}{progress.slots}, each with {progress.per_run}")
+        if progress.dashboard:
+            token = f" (its token is in {progress.token})" if progress.token else ""
+            self._once(f"{'Ray':<9}dashboard at {progress.dashboard}{token}")
+        for note in progress.notes:
             self._once(f"{'Note':<9}{note}")
-        if progress.get("seconds_left", 0) > _LONG and not progress["gpu"]:
+        if (progress.seconds_left or 0) > _LONG and not progress.gpu:
             self._once(
                 "This study will take hours on these CPUs. Ctrl-C stops it without loss; --quick "
                 "tries it in minutes, and --cluster runs it elsewhere."
@@ -121,7 +122,7 @@ class Console:
             return
         waited, mark = (
             time.monotonic() - self._last[0],
-            (progress["done"], "seconds_left" in progress),
+            (progress.done, progress.seconds_left is not None),
         )
         first_estimate = mark[1] and "estimate" not in self._said
         if first_estimate or (
@@ -131,7 +132,7 @@ class Console:
             self._last = time.monotonic(), mark
             self.say(progress_line(progress))
 
-    def _draw(self, progress: dict[str, Any]) -> None:
+    def _draw(self, progress: Progress) -> None:
         from rich.console import Group
         from rich.live import Live
         from rich.progress_bar import ProgressBar
@@ -139,11 +140,9 @@ class Console:
         from rich.text import Text
 
         bars = Table.grid(padding=(0, 2))
-        for run in progress["running"][:_RUNS_SHOWN]:
-            bar = ProgressBar(run["epochs"], run["epoch"], width=30)
-            bars.add_row(
-                Text(f"  {run['run_id']}"), bar, f"epoch {int(run['epoch'])} of {run['epochs']}"
-            )
+        for run in progress.running[:_RUNS_SHOWN]:
+            bar = ProgressBar(run.epochs, run.epoch, width=30)
+            bars.add_row(Text(f"  {run.run_id}"), bar, f"epoch {int(run.epoch)} of {run.epochs}")
         if self._live is None:
             self._live = Live(transient=True, auto_refresh=False)
             self._live.start()
@@ -164,9 +163,9 @@ class Console:
         self.say("")
         self.say("\n".join(results.answer))
 
-    def summary(self, results: "Results", state: str) -> None:
-        self.say(progress_line(results.folder.optional("progress.json")))
-        if state == "out of time":
+    def summary(self, results: "Results", state: State) -> None:
+        self.say(progress_line(results.folder.read_progress()))
+        if state == State.OUT_OF_TIME:
             self.say(
                 "The time budget is spent. Raise search.time_budget and launch again to go on."
             )

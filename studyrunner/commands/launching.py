@@ -1,9 +1,10 @@
 """`launch`: from a study file to a report."""
 
+import contextlib
 import importlib
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +17,14 @@ from studyrunner.commands.planning import Plan, Settings
 from studyrunner.core import machine, own_code
 from studyrunner.core.errors import InputError
 from studyrunner.data.snapshots import Snapshots
-from studyrunner.execution import capacity, kuberay, remote, slurm
-from studyrunner.execution.supervisor import caught_signals, supervise
+from studyrunner.execution import backends, capacity
+from studyrunner.execution.backends.backend import Backend, RemoteCluster
+from studyrunner.execution.backends.batch import BatchScheduler
+from studyrunner.execution.supervisor import Driver, caught_signals
 from studyrunner.search.space import Space
-from studyrunner.settings.cluster import Cluster
-from studyrunner.settings.study import Study
+from studyrunner.settings.document import Document
 from studyrunner.store.folder import StudyFolder
+from studyrunner.store.progress import Progress, State
 from studyrunner.store.results import Status
 
 _REPORT_EVERY = 600  # seconds
@@ -30,7 +33,7 @@ _REPORT_EVERY = 600  # seconds
 @dataclass(frozen=True)
 class Launched:
     folder: Path
-    state: str  # done, out of time, interrupted, submitted or planned
+    state: State  # equal to "done", "out of time", "interrupted", "submitted" or "planned"
     failed: int = 0  # runs
 
     @property
@@ -39,7 +42,9 @@ class Launched:
 
     @property
     def exit_code(self) -> int:
-        return 130 if self.state == "interrupted" else int(self.failed > 0)
+        if self.state == State.INTERRUPTED:
+            return 130
+        return 1 if self.failed else 0
 
 
 def launch(
@@ -62,74 +67,77 @@ def launch(
     Bad input raises `InputError`; Ctrl-C and SIGTERM checkpoint, then raise `KeyboardInterrupt`.
     """
     console = Console(quiet=quiet)
-    where = planning.read_cluster(cluster)
+    backend = backends.of(planning.read_cluster(cluster))
     settings, document = planning.read_study(study, overrides, data)
     folder = StudyFolder(out or planning.default_folder(settings, shrunk=quick))
-    if where.kind == "kuberay" or where.submits_to_ray:
+    if isinstance(backend, RemoteCluster):
         if data is not None:
             raise InputError(
                 "arrays cannot be sent to another cluster. Save them, and give a path."
             )
-        return _hand_over(settings, where, folder, console, quick=quick, dry_run=dry_run)
+        console.say(backend.hand_over(settings, folder.path, quick=quick, dry_run=dry_run))
+        return Launched(folder.path, State.PLANNED if dry_run else State.SUBMITTED)
+
+    def make_plan() -> Plan:
+        plan = planning.make_plan(settings, document, data, shrink=quick)
+        capacity.check_memory(plan.memory_per_run, backend.nodes().memory)
+        return plan
+
     machine.check_system()
     check_is_ours(folder)
     with own_code.trusted(trust), document.blamed():
-        plan = planning.make_plan(settings, document, data, shrink=quick)
-        capacity.check_memory(plan.memory_per_run, where)
         if dry_run:
-            return _rehearse(plan, where, folder, console)
-        if job := slurm.queued_job(folder):
-            raise InputError(
-                f"SLURM job {job} is at work on {folder.path}. `scancel {job}` stops it."
-            )
-        folder.path.mkdir(parents=True, exist_ok=True)
-        with folder.lock() as lock:
-            folder = establish(folder, plan.space, plan.snapshots, document.folder, plan.shrunk)
-            console.plan(plan, folder)
-            if where.kind == "slurm":
-                job = slurm.submit(folder, str(settings.name), where)
-                console.say(
-                    f"Submitted SLURM job {job}. Follow it with: "
-                    f"{console.command('status', folder)}"
-                )
-                return Launched(folder.path, "submitted")
-            with caught_signals() as caught:
-                result = carry_out(folder, plan.snapshots, where, lock, caught, console)
-    if result.state == "interrupted":
+            return _rehearse(make_plan(), backend, folder, console)
+        if isinstance(backend, BatchScheduler):
+            with _established(make_plan(), folder, document, console) as (folder, _):
+                job = backend.submit(folder, str(settings.name))
+            follow = console.command("status", folder)
+            console.say(f"Submitted {backend.title} job {job}. Follow it with: {follow}")
+            return Launched(folder.path, State.SUBMITTED)
+        with driver_for(backend, folder) as driver:  # Ray comes up while the data is prepared
+            plan = make_plan()
+            with (
+                _established(plan, folder, document, console) as (folder, lock),
+                caught_signals() as caught,
+            ):
+                result = carry_out(driver, folder, plan.snapshots, lock, caught, console)
+    if result.state == State.INTERRUPTED:
         raise KeyboardInterrupt  # or a script would go on to its next study
     return result
 
 
-def _hand_over(
-    study: Study,
-    cluster: Cluster,
-    folder: StudyFolder,
-    console: Console,
-    *,
-    quick: bool,
-    dry_run: bool,
-) -> Launched:
-    if cluster.kind == "kuberay":
-        text = kuberay.manifest(study, cluster, folder.path, quick=quick)
-        console.say(text if dry_run else kuberay.apply(text))
-    else:
-        job = remote.ray_job(study, cluster, folder.path, quick=quick, dry_run=dry_run)
-        logs = f"Submitted. Follow it with: ray job logs --follow --address {cluster.address} {job}"
-        console.say(f"Would submit to {cluster.address}: {job}" if dry_run else logs)
-    return Launched(folder.path, "planned" if dry_run else "submitted")
+def driver_for(backend: Backend[Any], folder: StudyFolder) -> Driver:
+    """A study that has ended before may have nothing left to run, and need no Ray."""
+    return Driver(backend, ray_at_once=not folder.read_progress().state.is_final)
 
 
-def _rehearse(plan: Plan, cluster: Cluster, folder: StudyFolder, console: Console) -> Launched:
+@contextlib.contextmanager
+def _established(
+    plan: Plan, folder: StudyFolder, document: Document, console: Console
+) -> Iterator[tuple[StudyFolder, int]]:
+    """The folder with the study written into it, and the descriptor of its lock."""
+    if job := backends.queued_job(folder):
+        raise InputError(
+            f"{job.scheduler} job {job.id} is at work on {folder.path}. `{job.cancel_command}` "
+            "stops it."
+        )
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with folder.lock() as lock:
+        folder = establish(folder, plan.space, plan.snapshots, document.folder, plan.shrunk)
+        console.plan(plan, folder)
+        yield folder, lock
+
+
+def _rehearse(plan: Plan, backend: Backend[Any], folder: StudyFolder, console: Console) -> Launched:
     if folder.exists and has_runs(folder):
         check_extends(folder, plan.space, plan.snapshots.description)
     console.plan(plan, folder)
-    if cluster.slurm:
-        console.say("\n" + slurm.script(folder, str(plan.space.study.name), cluster))
+    if isinstance(backend, BatchScheduler):
+        console.say("\n" + backend.study_script(folder, str(plan.space.study.name)))
     from studyrunner.commands.estimate import core_seconds
 
-    cores = cluster.slurm.nodes * cluster.slurm.cpus_per_node if cluster.slurm else cluster.cpus
-    console.estimate(plan, core_seconds(plan), cores or machine.cpus())
-    return Launched(folder.path, "planned")
+    console.estimate(plan, core_seconds(plan), backend.cores())
+    return Launched(folder.path, State.PLANNED)
 
 
 def _in_background(work: Callable[[], object]) -> "Future[object]":
@@ -157,9 +165,9 @@ def _prepare_report(folder: StudyFolder, snapshots: Snapshots) -> None:
 
 
 def carry_out(
+    driver: Driver,
     folder: StudyFolder,
     snapshots: Snapshots,
-    cluster: Cluster,
     lock: int,
     caught: list[int],
     console: Console,
@@ -168,7 +176,7 @@ def carry_out(
     baselines = _in_background(lambda: _prepare_report(folder, snapshots))
     reporting, reported = baselines, time.monotonic()
 
-    def show(progress: dict[str, Any]) -> None:
+    def show(progress: Progress) -> None:
         nonlocal reporting, reported
         console.progress(progress, folder)
         if reporting.done() and time.monotonic() - reported > _REPORT_EVERY:
@@ -177,14 +185,14 @@ def carry_out(
             reporting, reported = _in_background(lambda: report(folder.path)), time.monotonic()
 
     try:
-        state = supervise(folder, snapshots.folder, cluster, lock, caught, show)
+        state = driver.run(folder, snapshots.folder, lock, caught, show)
     finally:
         console.close()
     while not (caught or (baselines.done() and reporting.done())):
         time.sleep(0.05)
-    if state == "interrupted" or not baselines.done():
+    if state == State.INTERRUPTED or not baselines.done():
         console.say(f"Stopped. Repeat the command to resume {folder.path}.")
-        return Launched(folder.path, "interrupted")
+        return Launched(folder.path, State.INTERRUPTED)
     baselines.result()
     from studyrunner.commands.reporting import conclude
 

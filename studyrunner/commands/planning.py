@@ -20,7 +20,7 @@ from studyrunner.data.formats import memory
 from studyrunner.data.guessing import guess
 from studyrunner.data.parts import IN_MEMORY
 from studyrunner.data.snapshots import Snapshots
-from studyrunner.execution import capacity
+from studyrunner.execution import backends, capacity
 from studyrunner.models.penalties import Penalty
 from studyrunner.search.batch_limits import batch_margins, check_stated_batch
 from studyrunner.search.space import Space
@@ -38,11 +38,7 @@ def _document(settings: Settings, bundle: str) -> Document:
 
 
 def read_cluster(settings: Settings | None) -> Cluster:
-    document = _document(settings or {}, "clusters")
-    cluster = Cluster.from_document(document)
-    with document.blamed():
-        capacity.check_request(cluster)
-    return cluster
+    return backends.read(_document(settings or {}, "clusters"))
 
 
 def read_study(

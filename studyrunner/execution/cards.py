@@ -14,6 +14,7 @@ import ray
 from studyrunner.core import machine
 from studyrunner.core.errors import InputError
 from studyrunner.core.recipes import RunSpec
+from studyrunner.execution import backends
 from studyrunner.execution.artifacts import ArtifactStore, local_data
 from studyrunner.execution.resources import Resources, nodes, slots
 from studyrunner.settings.cluster import Cluster
@@ -78,7 +79,8 @@ def card_share(
 ) -> float:
     """The part of a card that each run gets; 0 for none. Refuses cards that cannot be used."""
     stated = cluster.per_run.gpus
-    if stated is None and cluster.kind == "local" and all(trial.cpu_build for trial in trials):
+    may_go_without = stated is None and backends.of(cluster).may_leave_cards_idle
+    if may_go_without and all(trial.cpu_build for trial in trials):
         note(f"There is a GPU, but runs use CPUs: {trials[0].problem}")
         return 0
     for trial in trials:

@@ -18,22 +18,25 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from studyrunner.core.errors import InputError
 from studyrunner.core.wording import counted
-from studyrunner.execution import check_node, child, findings, resources
-from studyrunner.execution.connection import Connection, connect
+from studyrunner.execution import backends, check_node, child, findings, resources
+from studyrunner.execution.backends.backend import Backend, Connection
 from studyrunner.execution.findings import Finding, Verdict
-from studyrunner.settings.cluster import Cluster
 
 _CONNECT_WAIT = 3  # seconds
 _FIREWALL = "Let the nodes reach each other on all TCP ports: Ray takes free ones."
 
 
-def _visit(cluster: Cluster, held: Path, mark: Path | None, deadline: float) -> Iterator[Finding]:
+def _visit(
+    backend: Backend[Any], held: Path, mark: Path | None, deadline: float
+) -> Iterator[Finding]:
     task: Any = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(check_node.examine)
-    visits = []
+    visits, cards = [], backend.nodes().gpus or 0
     for node in _nodes():
         there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         address = node["NodeManagerAddress"]
-        visit = task.options(scheduling_strategy=there).remote(cluster, address, held, mark)
+        visit = task.options(scheduling_strategy=there).remote(
+            backend.cluster, cards, address, held, mark
+        )
         visits.append((f"Node {node['NodeManagerHostname']} ({address})", visit))
     for place, visit in visits:
         try:
@@ -75,7 +78,7 @@ def _ports(connection: Connection) -> Finding:
     if not connection.one_machine:
         return Finding(Verdict.OK, "ports", f"Ray is reached on {counted(len(_nodes()), 'node')}")
     if exposed := exposed_ports():
-        text = f"Ray listens beyond loopback, on {', '.join(exposed)}. Reinstall the pinned Ray."
+        text = f"Ray listens beyond loopback, on {', '.join(exposed)}. Install a supported Ray."
         return Finding(Verdict.PROBLEM, "ports", text)
     return Finding(Verdict.OK, "ports", "Ray starts, and listens on loopback only")
 
@@ -92,10 +95,11 @@ def exposed_ports() -> list[str]:
     return exposed
 
 
-def _slots(cluster: Cluster, connection: Connection) -> Finding:
-    if cluster.slurm and connection.workers and len(_nodes()) < cluster.slurm.nodes:
-        joined = f"only {len(_nodes())} of {cluster.slurm.nodes} nodes joined Ray in time"
-        text = f"{joined}. {_FIREWALL} {connection.workers.complaint()}"
+def _slots(backend: Backend[Any], connection: Connection) -> Finding:
+    cluster, asked = backend.cluster, backend.nodes().count or 1
+    if connection.other_nodes and len(_nodes()) < asked:
+        joined = f"only {len(_nodes())} of {asked} nodes joined Ray in time"
+        text = f"{joined}. {_FIREWALL} {connection.other_nodes.complaint()}"
         return Finding(Verdict.PROBLEM, "nodes", text)
     try:
         request = resources.per_run(cluster.model_copy(update={"wait": None}))
@@ -105,7 +109,7 @@ def _slots(cluster: Cluster, connection: Connection) -> Finding:
     return Finding(Verdict.OK, "slots", text)
 
 
-def examine(cluster: Cluster, held: Path, mark: Path | None, seconds: float) -> int:
+def examine(backend: Backend[Any], held: Path, mark: Path | None, seconds: float) -> int:
     deadline = time.monotonic() + seconds
 
     def tell(*found: Finding) -> None:
@@ -113,18 +117,18 @@ def examine(cluster: Cluster, held: Path, mark: Path | None, seconds: float) -> 
 
     with ExitStack() as stack:
         try:
-            connection = connect(
-                cluster, stack, lambda text: tell(Finding(Verdict.PROBLEM, "nodes", text))
+            connection = backend.connect(
+                stack, lambda text: tell(Finding(Verdict.PROBLEM, "nodes", text))
             )
         except InputError as error:
             tell(Finding(Verdict.PROBLEM, "nodes", str(error)))
         else:
-            tell(_slots(cluster, connection), _ports(connection))
-            tell(*_visit(cluster, held, mark, deadline))
+            tell(_slots(backend, connection), _ports(connection))
+            tell(*_visit(backend, held, mark, deadline))
     return 0
 
 
 if __name__ == "__main__":
     settings, held, mark, seconds = json.loads(sys.argv[1])
-    cluster = Cluster.model_validate(settings)
-    child.serve(lambda: examine(cluster, Path(held), mark and Path(mark), seconds))
+    backend = backends.from_json(settings)
+    child.serve(lambda: examine(backend, Path(held), mark and Path(mark), seconds))

@@ -21,14 +21,17 @@ from studyrunner.settings.cluster import Cluster
 _LEAST_DISK = 1 << 30
 
 
-def examine(cluster: Cluster, address: str, held: Path, cache_mark: Path | None) -> list[Finding]:
+def examine(
+    cluster: Cluster, cards_asked: int, address: str, held: Path, cache_mark: Path | None
+) -> list[Finding]:
     """`held` is a folder that `check` has locked, and `cache_mark` a file in its own cache."""
     name = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-    found = [*devices(cluster), memory(), *cache(cache_mark), *held_lock(held)]
+    found = [*devices(cluster, cards_asked), memory(), *cache(cache_mark), *held_lock(held)]
     return [replace(finding, place=f"Node {name} ({address})") for finding in found]
 
 
-def devices(cluster: Cluster) -> Iterator[Finding]:
+def devices(cluster: Cluster, cards_asked: int) -> Iterator[Finding]:
+    """`cards_asked` is what the settings ask of a batch scheduler, for each node."""
     if cluster.per_run.gpus == 0:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # a launch would not touch them either
     from studyrunner.training import device_check
@@ -43,11 +46,11 @@ def devices(cluster: Cluster) -> Iterator[Finding]:
             text = f"{report.name}: gives the CPU's numbers; {size_text(report.memory)} free"
             yield Finding(Verdict.OK, "device", text)
     cards = len(reports) - 1
-    if cluster.slurm and cluster.per_run.gpus != 0 and cards < cluster.slurm.gpus_per_node:
+    if cluster.per_run.gpus != 0 and cards < cards_asked:
         yield Finding(
             Verdict.PROBLEM,
             "device",
-            f"'gpus_per_node' is {cluster.slurm.gpus_per_node}, but PyTorch sees {cards}, so idle "
+            f"'gpus_per_node' is {cards_asked}, but PyTorch sees {cards}, so idle "
             "cards would be billed. Install a CUDA build of PyTorch, load the site's CUDA in "
             "'setup', or ask for no cards.",
         )

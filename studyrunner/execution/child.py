@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -22,20 +23,17 @@ def spawn(
     arguments: Sequence[str],
     env: dict[str, str],
     log: IO[bytes] | None,
-    lock: int | None = None,
+    descriptors: Sequence[int] = (),
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Start it in a session of its own, and end that whole session afterwards."""
-    # A user's script folder is on the path for their own models, last, so that it shadows nothing.
-    paths = os.pathsep.join(os.path.abspath(path) for path in sys.path)
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
-        env=env
-        | {"STUDYRUNNER_PATH": paths, "STUDYRUNNER_LOCK": "" if lock is None else str(lock)},
+        env=env | {"STUDYRUNNER_PATH": os.pathsep.join(import_path())},
         cwd=env[environment.HOME],
         stdin=subprocess.PIPE,
         stdout=log,
         stderr=log,
-        pass_fds=() if lock is None else (lock,),
+        pass_fds=descriptors,
         start_new_session=True,
     )
     try:
@@ -46,23 +44,40 @@ def spawn(
         process.communicate()
 
 
+def import_path() -> list[str]:
+    return [os.path.abspath(path) for path in sys.path]
+
+
+def extend_import_path(parents: list[str]) -> None:
+    """The parent's has a user's own models. It comes last, so that it shadows nothing."""
+    sys.path += [path for path in dict.fromkeys(parents) if path not in sys.path]
+
+
+def keep_lock(lock: int) -> None:
+    """Keeps touching the parent's lock: a lease must outlast Ctrl-Z, which stops the parent."""
+
+    def touch() -> None:
+        while True:
+            time.sleep(locks.HEARTBEAT)
+            with contextlib.suppress(OSError):
+                os.utime(lock)
+
+    threading.Thread(target=touch, daemon=True).start()
+
+
 def serve(work: Callable[[], int]) -> NoReturn:
     """The child's side: run `work` until it returns or the parent goes away."""
     ending = threading.Lock()
 
     def watch() -> None:
-        while not select.select([sys.stdin], [], [], locks.HEARTBEAT)[0]:
-            if lock := os.environ["STUDYRUNNER_LOCK"]:
-                with contextlib.suppress(OSError):
-                    os.utime(int(lock))  # a lease must outlast Ctrl-Z, which stops only the parent
+        select.select([sys.stdin], [], [])
         ending.acquire()
         leftovers.end_session(os.getpid())
         shutil.rmtree(os.environ[environment.HOME], ignore_errors=True)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-    known = set(sys.path)
-    sys.path += [p for p in os.environ["STUDYRUNNER_PATH"].split(os.pathsep) if p not in known]
+    extend_import_path(os.environ["STUDYRUNNER_PATH"].split(os.pathsep))
     code = 1
     try:
         code = work()

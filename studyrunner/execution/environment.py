@@ -16,7 +16,6 @@ from pathlib import Path
 from studyrunner.core import machine
 from studyrunner.core.errors import InputError
 from studyrunner.execution import leftovers
-from studyrunner.settings.cluster import Cluster
 
 HOME = "STUDYRUNNER_RAY_HOME"
 TOKEN = "RAY_AUTH_TOKEN"
@@ -81,7 +80,7 @@ def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None
             "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
             "RAY_TMPDIR": str(home),
             "TMPDIR": str(home),  # Python's multiprocessing puts sockets there
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(int(several_nodes)),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1" if several_nodes else "0",
             "RAY_AUTH_MODE": "token",
             TOKEN: token,
             # Tune's actors never take the workers that Ray starts in advance.
@@ -95,12 +94,6 @@ def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None
             "OPENBLAS_NUM_THREADS": "1",
         }
     )
-
-
-def for_driver(home: Path, cluster: Cluster) -> dict[str, str]:
-    if cluster.kind == "ray":
-        return for_existing_cluster(home)
-    return for_new_cluster(home, several_nodes=bool(cluster.slurm and cluster.slurm.nodes > 1))
 
 
 def for_existing_cluster(home: Path) -> dict[str, str]:

@@ -1,27 +1,50 @@
-"""Starts Ray on one node of several, safely. `studyrunner node` and SLURM's job steps run it."""
+"""Starts Ray on one node, safely: inside a driver, or alone for `studyrunner node` and in jobs."""
 
-import json
 import os
 import signal
+import socket
 import subprocess
 import sys
+from typing import Any
 
 from studyrunner.core import machine
 from studyrunner.core.errors import InputError
-from studyrunner.execution import child, environment, slurm_nodes
+from studyrunner.execution import child, environment
 from studyrunner.settings.cluster import Cluster
 
 _OBJECT_STORE = 200 << 20  # it only carries checkpoints and pieces of data between nodes
 
 
-def offer(cluster: Cluster) -> dict[str, int | None]:
+def offer(cluster: Cluster, cpus: int | None = None) -> dict[str, Any]:
     """What a node that studyrunner starts has, as arguments of `ray.init`."""
     return {
-        "num_cpus": min(machine.cpus(), cluster.cpus or machine.cpus()),
+        "num_cpus": machine.cpus() if cpus is None else cpus,
         "num_gpus": 0 if cluster.per_run.gpus == 0 else None,
         "_memory": machine.memory(),
         "object_store_memory": _OBJECT_STORE,
     }
+
+
+def start_head(cluster: Cluster, address: str, cpus: int | None = None) -> str | None:
+    """In a child with Ray's safe environment. Returns the dashboard's address, if there is one."""
+    import ray
+
+    context = ray.init(
+        "local",
+        include_dashboard=cluster.dashboard,
+        dashboard_host="127.0.0.1",
+        log_to_driver=False,
+        _node_ip_address=address,
+        **offer(cluster, cpus),
+    )
+    return context.dashboard_url or None
+
+
+def address_towards(host: str) -> str:
+    """This machine's address on its route to `host`. No packet is sent."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.connect((host, 9))
+        return str(probe.getsockname()[0])
 
 
 def serve(address: str, head: str | None, cluster: Cluster, cpus: int | None = None) -> int:
@@ -32,9 +55,9 @@ def serve(address: str, head: str | None, cluster: Cluster, cpus: int | None = N
             "`openssl rand -hex 32`."
         )
     options: dict[str, object] = {
-        n.strip("_").replace("_", "-"): v for n, v in offer(cluster).items()
+        n.strip("_").replace("_", "-"): v for n, v in offer(cluster, cpus).items()
     }
-    options |= {"node-ip-address": address} | ({} if cpus is None else {"num-cpus": cpus})
+    options |= {"node-ip-address": address}
     # Port 0 is any free one, so that jobs can share a node.
     ports = ("min-worker-port", "max-worker-port", "dashboard-agent-listen-port")
     options |= dict.fromkeys(ports, 0) | (
@@ -57,9 +80,5 @@ def serve(address: str, head: str | None, cluster: Cluster, cpus: int | None = N
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "start":
-        command = [sys.executable, "-m", "ray.scripts.scripts", *sys.argv[1:]]
-        child.serve(lambda: subprocess.call(command, stdin=subprocess.DEVNULL))
-    head, settings = sys.argv[1:]
-    own = slurm_nodes.worker_address(head.rsplit(":", 1)[0])
-    sys.exit(serve(own, head, Cluster.model_validate(json.loads(settings))))
+    command = [sys.executable, "-m", "ray.scripts.scripts", *sys.argv[1:]]
+    child.serve(lambda: subprocess.call(command, stdin=subprocess.DEVNULL))

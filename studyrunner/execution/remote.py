@@ -19,13 +19,13 @@ from studyrunner.settings.document import dump
 from studyrunner.settings.study import Study
 
 _ANSWER_WAIT = 4  # seconds
-
 _STOP_WAIT = 60  # seconds
 
 
 def settings_files(study: Study, cluster: Cluster, **changes: Any) -> dict[str, str]:
-    attached = cluster.plain() | {"kind": "ray", "address": "auto"} | changes
-    attached.pop("kuberay", None)
+    """By name: the study, and a cluster file with which the head attaches to its own Ray."""
+    common = {key: value for key, value in cluster.plain().items() if key in Cluster.model_fields}
+    attached = common | {"kind": "ray", "address": "auto"} | changes
     return {"study.yaml": dump(study.plain()), "cluster.yaml": dump(attached)}
 
 
@@ -43,15 +43,7 @@ def stop_own_job() -> None:
     time.sleep(_STOP_WAIT)
 
 
-def ray_job(study: Study, cluster: Cluster, out: Path, *, quick: bool, dry_run: bool) -> str:
-    """Returns the job's id, or in a dry run its command."""
-    entry_point = f"python -m studyrunner launch {launch_arguments('.', out, quick)}"
-    if dry_run:
-        return entry_point
-    return submit(cluster, entry_point, settings_files(study, cluster)).split()[-1]
-
-
-def submit(cluster: Cluster, entry_point: str, files: dict[str, str], wait: float = 0) -> str:
+def submit(address: str, entry_point: str, files: dict[str, str], wait: float = 0) -> str:
     """Submit through Ray's job API, with the token in the user's environment.
 
     Returns the job's id. With `wait`, returns its log, and stops it after that many seconds.
@@ -59,7 +51,7 @@ def submit(cluster: Cluster, entry_point: str, files: dict[str, str], wait: floa
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             (Path(folder) / name).write_text(text, encoding="utf-8")
-        arguments = [str(cluster.address), folder, entry_point, str(wait)]
+        arguments = [address, folder, entry_point, str(wait)]
         try:
             result = subprocess.run(
                 [sys.executable, "-P", "-m", __name__, *arguments],
@@ -68,11 +60,11 @@ def submit(cluster: Cluster, entry_point: str, files: dict[str, str], wait: floa
                 timeout=wait + _ANSWER_WAIT if wait else None,
             )
         except subprocess.TimeoutExpired:
-            raise InputError(f"Ray at {cluster.address} gave no answer.") from None
+            raise InputError(f"Ray at {address} gave no answer.") from None
     if result.returncode:
         cause = result.stderr.strip().splitlines()[-1]
         raise InputError(
-            f"Ray at {cluster.address} did not take the job ({cause}). Check the address, and "
+            f"Ray at {address} did not take the job ({cause}). Check the address, and "
             "that RAY_AUTH_MODE and RAY_AUTH_TOKEN are those of the cluster."
         )
     return result.stdout

@@ -7,7 +7,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from studyrunner.core import cgroups
-from studyrunner.execution import capacity, resources
+from studyrunner.execution import backends, capacity, resources
 from studyrunner.execution.resources import Resources
 from studyrunner.search.run import Run
 from studyrunner.settings.cluster import Cluster
@@ -24,7 +24,7 @@ class Room:
         self._running: dict[str, Resources] = {}
         self._card_shares: dict[str, tuple[int, float]] = {}  # a run's size, and what it needed
         self._short_of_memory: set[str] = set()
-        self._kills = _KernelKills(driver_is_node=cluster.kind != "ray")
+        self._kills = _KernelKills(driver_is_node=backends.of(cluster).starts_ray)
 
     def takes_another(self, slots: int) -> bool:
         if self._most_runs and self.request == self._first_request:

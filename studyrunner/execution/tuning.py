@@ -1,129 +1,121 @@
-"""Connects the study's ledger to Ray Tune: one searcher, one trial scheduler, and callbacks."""
+"""Runs a study's ledger on Ray Tune, in as many experiments as it takes.
 
-import contextlib
+Tune keeps every trial of an experiment, so a long study starts a new one now and then. So does a
+study whose experiment Tune gave up. Either way, the runs at work go on from their checkpoints.
+"""
+
 import errno
-import os
+import gc
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray import tune
-from ray.exceptions import RayActorError, RayTaskError
-from ray.tune.experiment import Trial
-from ray.tune.progress_reporter import TrialProgressCallback
-from ray.tune.schedulers import FIFOScheduler
-from ray.tune.search import Searcher
+from ray.exceptions import RayError
 
 from studyrunner.core.errors import InputError
-from studyrunner.execution import environment, resources
-from studyrunner.execution.progress import Progress
+from studyrunner.execution import resources
+from studyrunner.execution.experiment import WorkerLostError, run_experiment
+from studyrunner.execution.progress import ProgressTracker
 from studyrunner.execution.room import Room
 from studyrunner.execution.worker import Order, Report, Worker
 from studyrunner.search.ledger import Ledger
 from studyrunner.search.run import Run
 from studyrunner.settings.cluster import Cluster
+from studyrunner.store.progress import State
 
-_CHECKPOINT_WAIT = 60  # seconds for the runs to save themselves when the study stops
+_CHECKPOINT_WAIT = 60  # seconds for the runs to save themselves
+_ANSWER_WAIT = 10  # seconds for Ray to tell how a worker ended
 _NODE_WAIT = 300  # seconds without any node that fits, unless the cluster file says otherwise
 _TABLE_SHARE = 0.05  # of the driver's time, at most, for rewriting the table
+# An experiment's length. Each new one starts the workers again, which takes a few seconds.
+_RUNS_PER_EXPERIMENT, _RUNS_PER_SLOT = 1000, 100
 
 
-class _Ended(BaseException):
-    """Leaves Tune's loop at once; its own ending would summarise every trial again."""
-
-
-@contextlib.contextmanager
-def _own_errors() -> Iterator[None]:
-    """Carries an error of ours past Tune, which would take it for a trial's."""
-    try:
-        yield
-    except Exception as error:
-        raise _Ended from error
+class _Ended(Exception):
+    def __init__(self, state: State) -> None:
+        self.state = state
 
 
 @dataclass
 class Tuning:
     ledger: Ledger
-    progress: Progress
+    tracker: ProgressTracker
     cluster: Cluster
     request: resources.Resources
     order: Callable[[Run, resources.Resources], Order]
     stop: threading.Event
     budget: float | None
     watch_nodes: Callable[[], None] = lambda: None
-    _slots: int = 0
-    _last_slot: float = field(default_factory=time.monotonic)
-    _table_due: float | None = None
-    _table_rest: float = 0
-    _trials: dict[str, Trial] = field(default_factory=dict)
+    runs_per_experiment: int | None = None  # by default, it grows with the slots
 
     def __post_init__(self) -> None:
-        self._room = Room(self.request, self.cluster, self.progress.note)
+        self._room = Room(self.request, self.cluster, self.tracker.note)
+        self._slots, self._last_slot = 0, time.monotonic()
+        self._table_is_stale, self._table_rests_until = False, 0.0
+        self._workers: dict[str, Any] = {}  # Ray's handles, by the id of the run at work there
+        self._handed_out = 0  # runs, in this experiment
+        self._is_full = False  # whether a slot is waiting for the next experiment
+        self._is_draining = False  # whether its runs must end first, for want of checkpoints
 
-    def run(self, worker: type[Worker] = Worker) -> str:
-        """Returns why it ended: `done`, `interrupted` or `out of time`."""
+    def run(self, worker: type[Worker] = Worker) -> State:
+        """Returns why it ended: DONE, INTERRUPTED or OUT_OF_TIME."""
         self._refresh()
         try:
-            tune.run(
-                worker,
-                name="study",
-                search_alg=_Searcher(self),
-                scheduler=_Scheduler(self),
-                callbacks=[_Heartbeat(self), _Silent()],
-                num_samples=-1,
-                reuse_actors=True,
-                trial_name_creator=lambda trial: trial.config["order"].run.id,
-                trial_dirname_creator=lambda trial: trial.trial_id,
-                storage_path=str(Path(os.environ[environment.HOME]) / "tune"),
-                raise_on_failed_trial=False,
-                verbose=0,
-            )
+            while not self.ledger.done:
+                self._run_experiment(worker)
         except _Ended as ended:
-            if ended.__cause__:
-                raise ended.__cause__ from None
-            return str(ended)
+            return ended.state
         finally:
-            self.progress.count(self.ledger)
+            self.tracker.count(self.ledger)
             self.ledger.table.write()
-        return "done"
+        return State.DONE
 
-    def suggest(self) -> dict[str, Order] | str | None:
+    def _run_experiment(self, worker: type[Worker]) -> None:
+        self._handed_out, self._is_full, self._is_draining = 0, False, False
+        try:
+            run_experiment(self, worker)
+        except WorkerLostError as lost:
+            for run in self._runs_lost_to(lost.cause):
+                self.failed(run, f"{type(lost.cause).__name__}: {lost.cause}")
+        for run in reversed(list(self.ledger.running.values())):  # each goes to the queue's front
+            self.ledger.fail(run, "its experiment ended", own_fault=False)
+            self._ended(run)
+        gc.collect()  # Tune's trials refer to each other
+
+    def next_order(self) -> Order | None:
         if not self._room.takes_another(self._slots):
+            return None
+        most = self.runs_per_experiment or max(_RUNS_PER_EXPERIMENT, _RUNS_PER_SLOT * self._slots)
+        if self._is_full or self._handed_out >= most:
+            self._is_full = True
             return None
         run = self.ledger.next_run()
         if run is None:
-            return Searcher.FINISHED if self.ledger.done else None
-        return {"order": self.order(run, self._room.admit(run))}
+            return None
+        self._handed_out += 1
+        return self.order(run, self._room.admit(run))
 
-    def reported(self, trial: Trial, report: Report) -> bool:
-        """Whether the run goes on."""
-        run: Run = trial.config["order"].run
+    def reported(self, run: Run, report: Report) -> bool:
         if report.full_disk:
             raise OSError(errno.ENOSPC, report.full_disk)
-        self._trials[run.id] = trial
-        self.progress.advance(run.id, report.epoch, report.pace)
+        if report.worker is not None:
+            self._workers[run.id] = report.worker
+            report.worker.ping.options(name=run.id).remote()  # names the run in Ray's dashboard
+        self.tracker.advance(run.id, report.epoch, report.trained, report.training_seconds)
         if report.rung and (reason := self.ledger.reason_to_stop(run, report.epoch, report.rung)):
-            actor: Any = trial.temporary_state.ray_actor
-            actor.stop_early.remote(reason)  # arrives before Tune's next call
+            self._workers[run.id].stop_early.remote(reason)  # arrives before Tune's next call
         if report.result is None:
             return True
-        self.progress.scored(report.scoring)
+        self.tracker.scored(report.scoring_seconds)
         self.ledger.record(report.result)
         self._ended(run)
         return False
 
-    def failed(self, trial: Trial) -> None:
-        run = trial.config["order"].run
-        trace = (
-            re.sub(r"\x1b\[\d+m", "", Path(trial.error_file).read_text())
-            if trial.error_file
-            else ""
-        )
+    def failed(self, run: Run, trace: str) -> None:
         print(f"{run.id} failed:\n{trace}", flush=True)
         raised = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", trace, re.MULTILINE)
         cause = raised[-1][:300] if raised else "its worker process died, or its node was lost"
@@ -139,28 +131,52 @@ class Tuning:
         self._ended(run)
         self._slots = resources.slots(self._room.request)
 
+    def goes_on(self) -> bool:
+        """Slow work waits for this call, which comes after a free slot has got its next run."""
+        if self.ledger.done:
+            raise _Ended(State.DONE)
+        if self.stop.is_set() or (self.budget and self.tracker.elapsed > self.budget):
+            self._checkpoint_runs()
+            raise _Ended(State.INTERRUPTED if self.stop.is_set() else State.OUT_OF_TIME)
+        if self.tracker.due:
+            self._refresh()
+            self._write_table()
+        if self._is_full and not self._is_draining:
+            if self._checkpoint_runs():
+                return False
+            self._is_draining = True
+        return True
+
     def _ended(self, run: Run) -> None:
         self._room.release(run)
-        self._trials.pop(run.id, None)
-        self.progress.epochs.pop(run.id, None)
-        self._table_due = self._table_due or self._table_rest
+        self._workers.pop(run.id, None)
+        self.tracker.forget(run.id)
+        self._table_is_stale = True
 
-    def beat(self) -> None:
-        """Between Tune's steps. Slow work waits here until a free slot has its next run."""
-        if self.ledger.done:
-            raise _Ended("done")
-        if self.stop.is_set() or (self.budget and self.progress.elapsed > self.budget):
-            actors: list[Any] = [trial.temporary_state.ray_actor for trial in self._trials.values()]
-            saving: list[Any] = [actor.checkpoint_now.remote() for actor in actors if actor]
-            with contextlib.suppress(ray.exceptions.RayError):
-                ray.wait(saving, num_returns=len(saving), timeout=_CHECKPOINT_WAIT)
-            raise _Ended("interrupted" if self.stop.is_set() else "out of time")
-        if self.progress.due:
-            self._refresh()
-            if self._table_due is not None and (began := time.monotonic()) >= self._table_due:
-                self.ledger.table.write()
-                self._table_due = None
-                self._table_rest = began + (time.monotonic() - began) / _TABLE_SHARE
+    def _checkpoint_runs(self) -> bool:
+        """Whether every run at work could be saved."""
+        saving: list[Any] = [worker.checkpoint_now.remote() for worker in self._workers.values()]
+        try:
+            ray.wait(saving, num_returns=len(saving), timeout=_CHECKPOINT_WAIT)
+            return all(ray.get(saving, timeout=1))
+        except RayError:
+            return False
+
+    def _runs_lost_to(self, cause: RayError) -> list[Run]:
+        """A dead worker answers every call with the error that it died of."""
+        running = list(self.ledger.running.values())
+        calls = {run_id: worker.ping.remote() for run_id, worker in self._workers.items()}
+        ray.wait(list(calls.values()), num_returns=len(calls), timeout=_ANSWER_WAIT)
+        lost = [run for run in running if run.id in calls and _raises(calls[run.id], type(cause))]
+        # Failing that, it died between two runs. One must bear it, or this could recur for ever.
+        between = [run for run in running if run.id not in calls]
+        return lost or (between or running)[:1]
+
+    def _write_table(self) -> None:
+        if self._table_is_stale and (began := time.monotonic()) >= self._table_rests_until:
+            self.ledger.table.write()
+            self._table_is_stale = False
+            self._table_rests_until = began + (time.monotonic() - began) / _TABLE_SHARE
 
     def _refresh(self) -> None:
         self.watch_nodes()
@@ -170,85 +186,15 @@ class Tuning:
             self._last_slot = time.monotonic()
         elif time.monotonic() - self._last_slot > (self.cluster.wait or _NODE_WAIT):
             raise InputError(f"no node with {resources.describe(self._room.request)} is left.")
-        self.progress.values["slots"] = min(self._slots, self.cluster.max_runs or self._slots)
-        self.progress.values["per_run"] = resources.describe(self._room.request)
-        self.progress.count(self.ledger)
-        self.progress.write(state="running")
+        self.tracker.progress.slots = min(self._slots, self.cluster.max_runs or self._slots)
+        self.tracker.progress.per_run = resources.describe(self._room.request)
+        self.tracker.count(self.ledger)
+        self.tracker.write(State.RUNNING)
 
 
-class _Searcher(Searcher):
-    def __init__(self, tuning: Tuning) -> None:
-        super().__init__()
-        self._tuning = tuning
-
-    def suggest(self, trial_id: str) -> Any:
-        with _own_errors():
-            return self._tuning.suggest()
-
-    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        pass
-
-    def save(self, checkpoint_path: str) -> None:
-        Path(checkpoint_path).touch()
-
-
-class _Scheduler(FIFOScheduler):
-    def __init__(self, tuning: Tuning) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self._tuning = tuning
-
-    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        """Tune ends the whole study on an error of Ray's that is neither a task's nor an actor's.
-
-        A worker killed by Ray's memory monitor gives one: pass it on as the actor's death.
-        """
-        manager = tune_controller._tune_controller._actor_manager
-
-        def task_failed(tracked_actor_task: Any, exception: Exception) -> None:
-            if not isinstance(exception, RayActorError | RayTaskError):
-                exception = RayActorError(error_msg=str(exception))
-            type(manager)._actor_task_failed(manager, tracked_actor_task, exception)
-
-        manager._actor_task_failed = task_failed
-
-    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        with _own_errors():
-            return self.CONTINUE if self._tuning.reported(trial, result["report"]) else self.STOP
-
-    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        with _own_errors():
-            self._tuning.failed(trial)
-
-    def choose_trial_to_run(self, tune_controller: Any) -> None:
-        """Tune starts pending trials unasked. It would keep ended ones for ever: drop them."""
-        own = tune_controller._tune_controller  # it is handed over in a wrapper
-        if ended := own._stopped_trials | own._failed_trials:
-            own._trials[:] = [trial for trial in own._trials if trial not in ended]
-            for trials in (own._stopped_trials, own._failed_trials, own._trials_to_cache):
-                trials -= ended
-
-
-class _Silent(TrialProgressCallback):
-    """Takes the place of Tune's own, which holds on to every trial."""
-
-    def on_trial_result(self, *arguments: Any, **info: Any) -> None:
-        pass
-
-    on_trial_error = on_trial_complete = on_trial_result
-
-
-class _Heartbeat(tune.Callback):
-    def __init__(self, tuning: Tuning) -> None:
-        self._tuning = tuning
-
-    def on_trial_start(
-        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
-    ) -> None:
-        """Name the actor's tasks after the run. Its own name is fixed, and it is reused."""
-        actor: Any = trial.temporary_state.ray_actor
-        vars(actor).pop("train", None)
-        actor.train = actor.train.options(name=trial.config["order"].run.id)
-
-    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        with _own_errors():
-            self._tuning.beat()
+def _raises(call: Any, kind: type[RayError]) -> bool:
+    try:
+        ray.get(call, timeout=0)
+    except RayError as error:
+        return isinstance(error, kind)
+    return False

@@ -53,6 +53,8 @@ class Worker(tune.Trainable):
     _data: "DeviceData | None" = None
     _training: "TrainingRun | None" = None
     _stop_reason: str | None = None
+    _is_introduced = False  # to the driver, for this run
+    _is_saved = False  # whether the run's checkpoint has all its training
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
@@ -60,7 +62,12 @@ class Worker(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._training = self._stop_reason = None
+        self._is_introduced = False
         return True
+
+    def cleanup(self) -> None:
+        """Tune ends this worker. If that is in the middle of a run, another takes it up."""
+        self.checkpoint_now()
 
     @property
     def _order(self) -> Order:
@@ -68,8 +75,11 @@ class Worker(tune.Trainable):
         return order
 
     def step(self) -> dict[str, Any]:
+        if not self._is_introduced:  # before the run can take any memory, and be killed for it
+            self._is_introduced = True
+            return {"report": Report(worker=ray.get_runtime_context().current_actor)}
         try:
-            return {"report": self._step()}
+            return {"report": self._step_or_drop_run()}
         except OSError as error:
             if error.errno not in FULL_DISK:
                 raise
@@ -82,6 +92,13 @@ class Worker(tune.Trainable):
             share, cause = self._order.resources["GPU"], str(error).splitlines()[0]
             raise CardFullError(f"out of memory with {share:g} of a GPU ({cause})") from None
 
+    def _step_or_drop_run(self) -> "Report":
+        try:
+            return self._step()
+        except BaseException:
+            self._training = None  # left in the middle of a batch, it must not be checkpointed
+            raise
+
     def _step(self) -> "Report":
         run, artifacts = self._order.run, self._order.artifacts
         first = self._training is None
@@ -89,17 +106,18 @@ class Worker(tune.Trainable):
         rung = next(iter(run.rungs[len(training.rungs) :]), None)
         if rung and rung < training.trainer.epoch:  # checkpointed before halving was switched on
             rung = None
+        self._is_saved = False
         before, began = training.trainer.epoch, time.monotonic()
         seconds = _FIRST_SLICE if first else _SLICE
         reached = self._stop_reason or training.advance(rung or run.spec.epochs, seconds)
         epoch = training.trainer.epoch
-        pace = (epoch - before, time.monotonic() - began)
+        report = Report(epoch, trained=epoch - before, training_seconds=time.monotonic() - began)
         if not reached:
             if time.monotonic() - self._saved > self._order.checkpoint_every:
                 self.checkpoint_now()
-            return Report(epoch, pace)
+            return report
         if rung and not (self._stop_reason or training.divergence):
-            return Report(epoch, pace, rung=training.pass_rung())
+            return replace(report, rung=training.pass_rung())
         outcome, contents = training.outcome()
         outcome = replace(outcome, device=self._device, node=_node_name())
         if self._stop_reason:
@@ -107,7 +125,11 @@ class Worker(tune.Trainable):
         result = run.result(outcome)
         artifacts.save_run(run.id, contents, result)
         self._training = None
-        return Report(epoch, pace, result=result, scoring=time.monotonic() - began - pace[1])
+        scoring_seconds = time.monotonic() - began - report.training_seconds
+        return replace(report, result=result, scoring_seconds=scoring_seconds)
+
+    def ping(self) -> None:
+        """The driver calls it under a run's name, and to learn what a dead worker died of."""
 
     def stop_early(self, reason: str) -> None:
         """The next step scores the run as it stands."""
@@ -146,19 +168,26 @@ class Worker(tune.Trainable):
             device, self._device = claim_card(share), torch.cuda.get_device_name()
         return DeviceData(local_data(order.artifacts, order.data), device)
 
-    def checkpoint_now(self) -> None:
-        if self._training and not self._stop_reason:
-            self._order.artifacts.save_checkpoint(self._order.run.id, self._training.checkpoint())
+    def checkpoint_now(self) -> bool:
+        """False if the bound on checkpoints leaves some of the run's training unsaved."""
+        if self._training is None or self._stop_reason:
+            return True
+        if not self._is_saved:
+            run, artifacts = self._order.run, self._order.artifacts
+            self._is_saved = artifacts.save_checkpoint(run.id, self._training.checkpoint())
             self._saved = time.monotonic()
+        return self._is_saved
 
 
 @dataclass(frozen=True)
 class Report:
     epoch: float = 0
-    pace: tuple[float, float] = (0, 0)  # epochs since the last report, and their seconds
+    trained: float = 0  # epochs since the last report
+    training_seconds: float = 0  # that they took
     rung: Assessment | None = None  # scores, when one is reached
     result: RunResult | None = None  # at the end
-    scoring: float = 0  # seconds
+    scoring_seconds: float = 0
+    worker: Any = None  # Ray's handle of it, in a run's first report
     full_disk: str | None = None
 
 

@@ -12,6 +12,7 @@ from studyrunner.core.errors import DamagedFileError, InputError, warn
 from studyrunner.data.description import Description
 from studyrunner.store.manifest import Manifest
 from studyrunner.store.points import PointRecord
+from studyrunner.store.progress import Progress
 from studyrunner.store.results import RunResult, Status
 
 if TYPE_CHECKING:
@@ -120,6 +121,9 @@ class StudyFolder:
         except DamagedFileError as error:
             _pass_over(error)
             return {}
+
+    def read_progress(self) -> Progress:
+        return Progress.from_plain(self.optional(self.progress.name))
 
     def point_files(self) -> dict[int, Path]:
         paths = (self.path / "points").glob("*.json")

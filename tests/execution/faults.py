@@ -30,7 +30,7 @@ from tests.support import (
 )
 
 VICTIMS = {
-    "worker": "ray::p",
+    "worker": "ray::Worker",
     "driver": "execution.driver",
     "node": "raylet/raylet",
     "launcher": None,

@@ -9,7 +9,7 @@ import pytest
 
 from studyrunner import InputError
 from studyrunner.commands import planning
-from studyrunner.execution import check_node
+from studyrunner.execution import backends, check_node
 from studyrunner.execution.findings import Verdict
 from studyrunner.training import device_check
 from studyrunner.training.device_check import DeviceReport
@@ -51,7 +51,7 @@ def test_a_wrong_or_missing_card_is_found(monkeypatch):
     reports = [DeviceReport("cpu", None, None), DeviceReport("GPU 0", 10**9, "its sums are wrong")]
     monkeypatch.setattr(device_check, "check_devices", lambda: reports)
     cluster = planning.read_cluster({"kind": "slurm", "slurm": {"gpus_per_node": 2}})
-    cpu, card, count = check_node.devices(cluster)
+    cpu, card, count = check_node.devices(cluster, backends.of(cluster).nodes().gpus)
     assert (cpu.verdict, card.verdict, count.verdict) == (Verdict.OK, *[Verdict.PROBLEM] * 2)
     assert card.text == "GPU 0: its sums are wrong"
     assert "'gpus_per_node' is 2, but PyTorch sees 1" in count.text

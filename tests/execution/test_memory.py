@@ -140,7 +140,7 @@ def tune_on_a_mock_card(home):
     import ray
 
     from studyrunner.execution.artifacts import ArtifactStore
-    from studyrunner.execution.progress import Progress
+    from studyrunner.execution.progress import ProgressTracker
     from studyrunner.execution.tuning import Tuning
     from studyrunner.execution.worker import Order, Report, Worker
     from studyrunner.search.ledger import Ledger
@@ -159,7 +159,7 @@ def tune_on_a_mock_card(home):
     search = {"sampler": "random", "points": 3, "start": start, "latent_dim": [2, 4, 8]}
     folder, _, _ = opened(write_study(home, search), home / "out")
     ray.init("local", num_cpus=4, num_gpus=1, include_dashboard=False, _node_ip_address="127.0.0.1")
-    given, state, ledger = [], Progress(folder), Ledger(folder, retries=0)
+    given, state, ledger = [], ProgressTracker(folder), Ledger(folder, retries=0)
 
     def order(run, request):
         given.append([run.point.latent_dim, request["GPU"]])
@@ -167,7 +167,7 @@ def tune_on_a_mock_card(home):
 
     cluster, request = planning.read_cluster({"max_runs": 1}), {"CPU": 1, "GPU": 0.25}
     Tuning(ledger, state, cluster, request, order, threading.Event(), None).run(OnMockCard)
-    (home / "seen.json").write_text(json.dumps([given, state.values["notes"]]))
+    (home / "seen.json").write_text(json.dumps([given, state.progress.notes]))
     return 0
 
 

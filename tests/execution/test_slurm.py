@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 import studyrunner
 from studyrunner import InputError
 from studyrunner.commands import planning
-from studyrunner.execution import kuberay
+from studyrunner.execution.backends import kuberay
 from tests.execution.mocks import program
 from tests.execution.namespace import isolated, sh
 from tests.execution.test_check import problems
@@ -223,8 +223,6 @@ def test_a_dry_run_prints_a_valid_script(tmp_path):
 
 
 def test_the_kuberay_manifest_carries_a_study_that_loads(tmp_path):
-    import ray
-
     result = cli(
         "launch", "ditching_m10", "--cluster", "kuberay", "--out", "/data/my study", "--dry-run"
     )
@@ -237,7 +235,8 @@ def test_the_kuberay_manifest_carries_a_study_that_loads(tmp_path):
     )
     assert planning.read_cluster(tmp_path / "cluster.yaml").address == "auto"
     assert job["spec"]["entrypoint"].endswith("--out '/data/my study'")
-    assert job["spec"]["rayClusterSpec"]["rayVersion"] == kuberay.RAY_VERSION == ray.__version__
+    assert job["spec"]["rayClusterSpec"]["rayVersion"] == kuberay.RAY_VERSION
+    assert f"ray=={kuberay.RAY_VERSION}\n" in (ROOT / "constraints.txt").read_text()
     pods = job["spec"]["rayClusterSpec"]
     templates = [pods["headGroupSpec"]["template"], pods["workerGroupSpecs"][0]["template"]]
     for template in (*templates, job["spec"]["submitterPodTemplate"]):
