@@ -67,9 +67,10 @@ def _drive(backend: Backend[Any], arriving: "Future[_Study]", *, ray_at_once: bo
     with ExitStack() as stack:
         if ray_at_once:
             importlib.import_module("ray")  # alone: all else can load while Ray's daemons come up
-        opening = stack.enter_context(ThreadPoolExecutor(1)).submit(
-            _open_ledger, arriving, backend.cluster
-        )
+        loader = stack.enter_context(ThreadPoolExecutor(1))
+        if ray_at_once:  # Tune needs it. Tune itself could meet `ray.init` in an import cycle.
+            loader.submit(importlib.import_module, "pandas")
+        opening = loader.submit(_open_ledger, arriving, backend.cluster)
         connection = backend.connect(stack, note) if ray_at_once else None
         study, ledger = arriving.result(), opening.result()
         study.tracker.count(ledger)

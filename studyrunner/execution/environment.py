@@ -8,6 +8,7 @@ in child processes that get this environment.
 import contextlib
 import os
 import secrets
+import shutil
 import site
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from pathlib import Path
 
 from studyrunner.core import machine
 from studyrunner.core.errors import InputError
-from studyrunner.execution import leftovers
+from studyrunner.execution import leftovers, start_hook
 
 HOME = "STUDYRUNNER_RAY_HOME"
 TOKEN = "RAY_AUTH_TOKEN"
@@ -66,6 +67,9 @@ def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None
     """With one node, every port is on loopback. A token is always required."""
     token = token or secrets.token_hex(32)
     (home / "token").write_text(token)
+    (home / "hook").mkdir(exist_ok=True)
+    shutil.copy(start_hook.__file__, home / "hook" / "sitecustomize.py")
+    import_path = [str(home / "hook"), *filter(None, [os.environ.get("PYTHONPATH")])]
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -77,6 +81,7 @@ def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None
         | machine.granted_cards()
         | {
             "HOME": str(home),
+            "PYTHONPATH": os.pathsep.join(import_path),
             "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
             "RAY_TMPDIR": str(home),
             "TMPDIR": str(home),  # Python's multiprocessing puts sockets there

@@ -9,7 +9,7 @@ from typing import Any
 
 from studyrunner.core import machine
 from studyrunner.core.errors import InputError
-from studyrunner.execution import child, environment
+from studyrunner.execution import child, environment, start_hook
 from studyrunner.settings.cluster import Cluster
 
 _OBJECT_STORE = 200 << 20  # it only carries checkpoints and pieces of data between nodes
@@ -29,6 +29,9 @@ def start_head(cluster: Cluster, address: str, cpus: int | None = None) -> str |
     """In a child with Ray's safe environment. Returns the dashboard's address, if there is one."""
     import ray
 
+    # Nothing reads the workers' output, and only the dashboard reads the autoscaler's status.
+    skipped = ["log_monitor.py"] if cluster.dashboard else ["log_monitor.py", "monitor.py"]
+    os.environ[start_hook.SKIPPED] = " ".join(skipped)
     context = ray.init(
         "local",
         include_dashboard=cluster.dashboard,

@@ -1,6 +1,8 @@
 """The Ray Tune trainable: one process that takes run after run."""
 
+import functools
 import gc
+import importlib
 import math
 import os
 import socket
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from studyrunner.training.run import TrainingRun
 
 _FIRST_SLICE, _SLICE = 1.0, 2.0  # seconds of training between reports to the driver
+_USUAL_THRESHOLD = 700  # of the garbage collector, which start_hook.py has raised
 
 
 class CardFullError(RuntimeError):
@@ -136,10 +139,9 @@ class Worker(tune.Trainable):
         self._stop_reason = reason
 
     def _start(self) -> "TrainingRun":
-        gc.disable()  # it would take a quarter of the time that the imports do
+        _import_training()
         from studyrunner.training.run import TrainingRun, UnusableCheckpointError
 
-        gc.enable()
         run = self._order.run
         data = self._data = self._data or self._set_up()
         self._saved = time.monotonic()
@@ -189,6 +191,16 @@ class Report:
     scoring_seconds: float = 0
     worker: Any = None  # Ray's handle of it, in a run's first report
     full_disk: str | None = None
+
+
+@functools.cache
+def _import_training() -> None:
+    """Without the collector, which would take a quarter of the time, and find nothing later."""
+    gc.disable()
+    importlib.import_module("studyrunner.training.run")
+    gc.freeze()
+    gc.set_threshold(_USUAL_THRESHOLD)  # an ended run's tensors must not wait for it
+    gc.enable()
 
 
 def _node_name() -> str:

@@ -40,10 +40,11 @@ def test_a_local_study_stays_on_loopback_and_wants_its_token(tmp_path, monkeypat
         "strace",
         "-f",
         "--seccomp-bpf",
+        "--decode-fds=socket",
         "-o",
         tmp_path / "trace",
         "-e",
-        "trace=bind,connect,sendto,sendmsg,sendmmsg",
+        "trace=bind,listen,connect,sendto,sendmsg,sendmmsg",
         "-s",
         "0",
     ]
@@ -82,11 +83,13 @@ def test_a_local_study_stays_on_loopback_and_wants_its_token(tmp_path, monkeypat
             assert (answer.returncode == 0) == admitted, answer.stderr
         assert launch.wait(120) == 0, launch.stdout.read()
 
-    tried = set(
-        re.findall(
-            r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text()
-        )
-    )
+    calls = (tmp_path / "trace").read_text()
+    listened = re.findall(r"listen\(\d+<TCP(?:v6)?:\[(.*?)\]>", calls)
+    assert len(listened) > 5
+    assert {address.rsplit(":", 1)[0].strip("[]") for address in listened} <= LOOPBACK
+    # Older versions of Ray bind TCP sockets to find free ports, and never listen on them.
+    calls = re.sub(r"bind\(\d+<TCP.*", "", calls)
+    tried = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls))
     assert "127.0.0.1" in tried
     assert tried <= LOOPBACK
     assert requests == []

@@ -1,0 +1,43 @@
+import json
+import shutil
+
+import pytest
+
+from studyrunner.analysis.results import Results
+from studyrunner.commands.console import progress_line
+from studyrunner.commands.status import state_of
+from studyrunner.store.progress import Progress, RunProgress, State
+from studyrunner.store.results import Status
+from tests.support import ROOT
+
+REPEAT = "; repeat the launch command to resume it"
+
+
+@pytest.mark.parametrize(
+    ("written", "words"),
+    [
+        ({"state": "done"}, "done"),
+        ({"state": "out of time"}, "out of time"),
+        ({}, f"stopped{REPEAT}"),
+        ({"state": "running", "a_later_key": 1}, f"stopped{REPEAT}"),
+        ({"state": "no node is left."}, f"stopped (no node is left.){REPEAT}"),
+        ({"state": "failed", "error": "done"}, f"stopped (done){REPEAT}"),
+    ],
+)
+def test_status_reads_the_progress_of_every_format(tmp_path, written, words):
+    out = shutil.copytree(ROOT / "tests" / "format_1", tmp_path / "out")
+    (out / "progress.json").write_text(json.dumps(written))
+    assert state_of(Results(out)) == words
+
+
+def test_progress_comes_back_from_its_file_as_it_was():
+    progress = Progress(
+        state=State.RUNNING,
+        done=3,
+        total=9,
+        statuses={Status.FINISHED: 2, Status.DIVERGED: 1},
+        running=[RunProgress("p0003-uae-m2-s0", epoch=1.5, epochs=8)],
+    )
+    read = Progress.from_plain(json.loads(json.dumps(progress.plain())))
+    assert (read, read.state is State.RUNNING) == (progress, True)
+    assert progress_line(read) == "3 of 9 runs done (1 diverged), 1 running"
