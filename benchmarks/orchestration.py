@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import os
 import sys
 import threading
 import time
@@ -30,6 +31,9 @@ class Sleep:
         time.sleep((epoch - self.trainer.epoch) * self._pace)
         self.trainer.epoch = epoch
         return epoch == until_epoch
+
+    def checkpoint(self) -> bytes:
+        return b""
 
     def outcome(self) -> tuple[RunOutcome, dict[str, bytes]]:
         weight = self._spec.weight
@@ -97,6 +101,7 @@ def drive(out: Path, given: argparse.Namespace) -> int:
         before, now = (min(marks, key=lambda n: abs(n - at)) for at in (done - 150, done))
         each = (marks[now][0] - marks[before][0]) / (now - before)
         print(f"at run {now}: {1e3 * each:.0f} ms of the driver per run, {marks[now][1] >> 20} MB")
+    print(f"the driver's largest memory: {max(memory for _, memory in marks.values()) >> 20} MB")
     return 0
 
 
@@ -112,7 +117,7 @@ if __name__ == "__main__":
         child.serve(lambda: drive(given.driver_in, given))
     with environment.private_home() as home:
         env = environment.for_new_cluster(home, several_nodes=False)
-        env["PYTHONPATH"] = str(Path(__file__).parent.parent)
+        env["PYTHONPATH"] += f"{os.pathsep}{Path(__file__).parent.parent}"
         arguments = [*sys.argv[1:], "--driver-in", str(home / "study")]
         with child.spawn("benchmarks.orchestration", arguments, env, None) as driver:
             code = driver.wait()

@@ -40,6 +40,7 @@ def start_head(cluster: Cluster, address: str, cpus: int | None = None) -> str |
         _node_ip_address=address,
         **offer(cluster, cpus),
     )
+    del os.environ[start_hook.SKIPPED]  # `ray start` on other nodes watches its helpers
     return context.dashboard_url or None
 
 

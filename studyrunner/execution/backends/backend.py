@@ -4,7 +4,7 @@
 - a `BatchScheduler` (batch.py) has the folder prepared here, and runs it in a queued job;
 - a `RemoteCluster` is sent the settings, and launches the study where its data and folder lie.
 
-This module and the back ends are imported by every launcher, so they import Ray only in `connect`.
+This module and the back ends are imported by every launcher, so only `connect` imports Ray.
 """
 
 from abc import ABC, abstractmethod
