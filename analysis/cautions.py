@@ -6,6 +6,7 @@ from studyrunner.analysis.results import Results
 from studyrunner.core.wording import counted
 from studyrunner.data import series
 from studyrunner.data.sampling import sampling_of
+from studyrunner.store.progress import State
 from studyrunner.store.results import UNSCORED, Status
 
 
@@ -19,11 +20,11 @@ def cautions(results: Results) -> Iterator[str]:
         )
     if manifest.quick:
         yield f"This is a quick trial, not a result to publish: {'; '.join(manifest.quick)}."
-    state = results.folder.optional("progress.json").get("state")
-    if state != "done":
+    state = results.folder.read_progress().state
+    if state != State.DONE:
         how = (
             "is still running"
-            if results.folder.in_use and state != "out of time"
+            if results.folder.in_use and state != State.OUT_OF_TIME
             else "is unfinished"
         )
         yield (

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import os
 import sys
 import threading
 import time
@@ -31,6 +32,9 @@ class Sleep:
         self.trainer.epoch = epoch
         return epoch == until_epoch
 
+    def checkpoint(self) -> bytes:
+        return b""
+
     def outcome(self) -> tuple[RunOutcome, dict[str, bytes]]:
         weight = self._spec.weight
         scores = {"nmse": 0.01 * (1 + weight + self._spec.seed), "rms_corr": 1 / (1 + 10 * weight)}
@@ -46,14 +50,13 @@ class Sleep:
 
 def drive(out: Path, given: argparse.Namespace) -> int:
     import numpy as np
-    import ray
 
     from studyrunner import load_runs
     from studyrunner.commands import planning
     from studyrunner.commands.establish import establish
     from studyrunner.execution import node
     from studyrunner.execution.artifacts import ArtifactStore
-    from studyrunner.execution.progress import Progress
+    from studyrunner.execution.progress import ProgressTracker
     from studyrunner.execution.tuning import Tuning
     from studyrunner.search.ledger import Ledger
     from studyrunner.store.folder import StudyFolder
@@ -70,16 +73,16 @@ def drive(out: Path, given: argparse.Namespace) -> int:
     study, document = planning.read_study(settings, ["training.epochs=1"])
     plan = planning.make_plan(study, document, None, shrink=False)
     folder = establish(StudyFolder(out), plan.space, plan.snapshots, out, None)
-    cluster, me, marks = planning.read_cluster(None), psutil.Process(), {}
-    offer: Any = node.offer(cluster) | {"num_cpus": given.slots}
-    ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", **offer)
+    cluster, me, marks = planning.read_cluster({"dashboard": False}), psutil.Process(), {}
+    node.start_head(cluster, "127.0.0.1", given.slots)
     ledger, artifacts = Ledger(folder, 0), ArtifactStore(out, out, 0)
 
     def order(run: Any, request: dict[str, float]) -> Order:
         marks[len(ledger.table.results)] = time.process_time(), me.memory_info().rss
         return Order(run, artifacts, out, request, 1e9, [])
 
-    tuning = Tuning(ledger, Progress(folder), cluster, {"CPU": 1}, order, threading.Event(), None)
+    tracker = ProgressTracker(folder)
+    tuning = Tuning(ledger, tracker, cluster, {"CPU": 1}, order, threading.Event(), None)
     gc.freeze()  # as the driver does
     tuning.run(Sleeper)
 
@@ -98,6 +101,7 @@ def drive(out: Path, given: argparse.Namespace) -> int:
         before, now = (min(marks, key=lambda n: abs(n - at)) for at in (done - 150, done))
         each = (marks[now][0] - marks[before][0]) / (now - before)
         print(f"at run {now}: {1e3 * each:.0f} ms of the driver per run, {marks[now][1] >> 20} MB")
+    print(f"the driver's largest memory: {max(memory for _, memory in marks.values()) >> 20} MB")
     return 0
 
 
@@ -113,7 +117,7 @@ if __name__ == "__main__":
         child.serve(lambda: drive(given.driver_in, given))
     with environment.private_home() as home:
         env = environment.for_new_cluster(home, several_nodes=False)
-        env["PYTHONPATH"] = str(Path(__file__).parent.parent)
+        env["PYTHONPATH"] += f"{os.pathsep}{Path(__file__).parent.parent}"
         arguments = [*sys.argv[1:], "--driver-in", str(home / "study")]
         with child.spawn("benchmarks.orchestration", arguments, env, None) as driver:
             code = driver.wait()

@@ -4,6 +4,9 @@ import torch
 
 from studyrunner.commands.planning import Plan
 from studyrunner.data.description import TRAINING, VALIDATION
+from studyrunner.search.goal import Goal
+from studyrunner.search.guide import Guide
+from studyrunner.search.workload import undrawn_work
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.probe import seconds_per_epoch
 from studyrunner.training.process import tune_process
@@ -12,23 +15,26 @@ _SCORING = 0.2  # epochs that one pass of the decoder over the training set woul
 
 
 def core_seconds(plan: Plan) -> float:
-    """With every run trained in full, at the largest size of each kind of model."""
-    threads = torch.get_num_threads()
+    """Each network and recipe is timed at its largest size."""
+    space, threads = plan.space, torch.get_num_threads()
+    data, roles = DeviceData(plan.snapshots, torch.device("cpu")), plan.snapshots.description.role
+    kinds = {point.kind: point for point in space.largest()}
     tune_process(1)
     try:
-        data, roles = (
-            DeviceData(plan.snapshots, torch.device("cpu")),
-            plan.snapshots.description.role,
-        )
-        kinds = {spec.model.family.code: spec for spec in plan.largest}
-        paces = {kind: seconds_per_epoch(spec, data) for kind, spec in kinds.items()}
+        paces = {kind: seconds_per_epoch(space.run_spec(p, 0), data) for kind, p in kinds.items()}
     finally:
         torch.set_num_threads(threads)
         torch.set_flush_denormal(False)
+    advice = Guide(space, Goal.stated(space.study.plain(), space.objectives)).advice()
+    search = space.study.search
+    known = [*space.starts, *advice.points]
+    halves = search.halving and search.sampler != "grid"
     share = (roles == VALIDATION).sum() / (roles == TRAINING).sum()
-    runs = [
-        paces[spec.model.family.code]
-        * (spec.epochs + _SCORING * share * (1.5 * spec.model.latent_dim + 50))
-        for spec in plan.largest
-    ]
-    return float(sum(runs) / len(runs) * plan.space.planned() * plan.space.study.search.seeds)
+    return float(
+        sum(
+            work.likely
+            * paces[work.point.kind]
+            * (work.point.epochs + _SCORING * share * (1.5 * work.point.latent_dim + 50))
+            for work in undrawn_work(space, known, space.planned(), advice, halves=halves)
+        )
+    )

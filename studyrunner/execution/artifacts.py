@@ -7,6 +7,7 @@ from typing import Any
 import ray
 
 from studyrunner.core import files, locks, machine
+from studyrunner.data.basis import SUFFIXES, cached_stem
 from studyrunner.data.snapshots import FILES, Snapshots
 from studyrunner.store.folder import StudyFolder
 from studyrunner.store.results import RunResult
@@ -20,6 +21,16 @@ class ArtifactStore:
 
     def data_sizes(self) -> dict[str, int]:
         return {name: (self._data / name).stat().st_size for name in FILES}
+
+    def basis_sizes(self) -> dict[str, int]:
+        """Of the files of the study's POD basis, if its runs need one."""
+        basis = self._folder.manifest.basis
+        paths = (
+            [cached_stem(self._data, basis.digest).with_suffix(s) for s in SUFFIXES]
+            if basis
+            else []
+        )
+        return {path.name: path.stat().st_size for path in paths}
 
     def read_data(self, name: str, start: int) -> bytes:
         with (self._data / name).open("rb") as file:
@@ -52,7 +63,7 @@ class ArtifactStore:
 def _size(path: Path) -> int:
     try:
         return path.stat().st_size
-    except FileNotFoundError:  # its run has just ended
+    except FileNotFoundError:  # a checkpoint goes when its run ends
         return 0
 
 
@@ -87,7 +98,8 @@ class RemoteArtifactStore:
 
 def local_data(artifacts: ArtifactStore, original: Path) -> Snapshots:
     """The data on this node: the driver's own copy if it is in sight, else fetched once."""
-    if Snapshots.exist(original):
+    basis = artifacts.basis_sizes()
+    if Snapshots.exist(original) and not _lacking(original, basis):
         return Snapshots.open(original)
     folder = machine.cache_folder() / original.name
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -95,12 +107,18 @@ def local_data(artifacts: ArtifactStore, original: Path) -> Snapshots:
         if not Snapshots.exist(folder):
             shutil.rmtree(folder)
             folder.mkdir(mode=0o700)
-            sizes = artifacts.data_sizes()
-            machine.check_disk(folder, sum(sizes.values()), "the data", machine.MOVE_CACHE)
-            for name, size in sizes.items():
-                partial = folder / f"{name}{files.PARTIAL}"
-                with partial.open("wb") as file:
-                    for start in range(0, size, _CHUNK):
-                        file.write(artifacts.read_data(name, start))
-                partial.replace(folder / name)
+            _fetch(artifacts, artifacts.data_sizes(), folder)
+        _fetch(artifacts, _lacking(folder, basis), folder)
     return Snapshots.open(folder)
+
+
+def _lacking(folder: Path, sizes: dict[str, int]) -> dict[str, int]:
+    return {name: size for name, size in sizes.items() if _size(folder / name) != size}
+
+
+def _fetch(artifacts: ArtifactStore, sizes: dict[str, int], folder: Path) -> None:
+    machine.check_disk(folder, sum(sizes.values()), "the data", machine.MOVE_CACHE)
+    for name, size in sizes.items():
+        with files.drafted(folder / name) as partial, partial.open("wb") as file:
+            for start in range(0, size, _CHUNK):
+                file.write(artifacts.read_data(name, start))

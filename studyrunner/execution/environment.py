@@ -8,6 +8,7 @@ in child processes that get this environment.
 import contextlib
 import os
 import secrets
+import shutil
 import site
 import tempfile
 from collections.abc import Iterator
@@ -15,8 +16,7 @@ from pathlib import Path
 
 from studyrunner.core import machine
 from studyrunner.core.errors import InputError
-from studyrunner.execution import leftovers
-from studyrunner.settings.cluster import Cluster
+from studyrunner.execution import leftovers, start_hook
 
 HOME = "STUDYRUNNER_RAY_HOME"
 TOKEN = "RAY_AUTH_TOKEN"
@@ -67,6 +67,9 @@ def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None
     """With one node, every port is on loopback. A token is always required."""
     token = token or secrets.token_hex(32)
     (home / "token").write_text(token)
+    (home / "hook").mkdir(exist_ok=True)
+    shutil.copy(start_hook.__file__, home / "hook" / "sitecustomize.py")
+    import_path = [str(home / "hook"), *filter(None, [os.environ.get("PYTHONPATH")])]
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -78,10 +81,11 @@ def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None
         | machine.granted_cards()
         | {
             "HOME": str(home),
+            "PYTHONPATH": os.pathsep.join(import_path),
             "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
             "RAY_TMPDIR": str(home),
             "TMPDIR": str(home),  # Python's multiprocessing puts sockets there
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(int(several_nodes)),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1" if several_nodes else "0",
             "RAY_AUTH_MODE": "token",
             TOKEN: token,
             # Tune's actors never take the workers that Ray starts in advance.
@@ -95,12 +99,6 @@ def for_new_cluster(home: Path, *, several_nodes: bool, token: str | None = None
             "OPENBLAS_NUM_THREADS": "1",
         }
     )
-
-
-def for_driver(home: Path, cluster: Cluster) -> dict[str, str]:
-    if cluster.kind == "ray":
-        return for_existing_cluster(home)
-    return for_new_cluster(home, several_nodes=bool(cluster.slurm and cluster.slurm.nodes > 1))
 
 
 def for_existing_cluster(home: Path) -> dict[str, str]:

@@ -3,6 +3,7 @@
 The sampler, successive halving and the recommendation all ask this module (docs/methods.md).
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Protocol
@@ -65,9 +66,13 @@ class Goal:
 
     @classmethod
     def of(cls, folder: StudyFolder) -> "Goal":
-        study, predicts = folder.manifest.study, folder.manifest.objectives[0]
+        return cls.stated(folder.manifest.study, folder.manifest.objectives)
+
+    @classmethod
+    def stated(cls, study: Mapping[str, Any], objectives: Sequence[str]) -> "Goal":
+        """By a resolved study file."""
         return cls(
-            error="prediction_error" if predicts == "prediction_error" else "nmse",
+            error="prediction_error" if objectives[0] == "prediction_error" else "nmse",
             error_factor=study["recommend"]["error_factor"],
             variance_share=study["recommend"]["variance_share"],
             correlation=study["recommend"].get("correlation") or CORRELATION,

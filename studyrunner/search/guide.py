@@ -36,6 +36,8 @@ class Advice:
     points: Sequence[Point]  # to train with every seed; some may have been trained already
     final: bool  # whether no further ones depend on their results
     sizes: Sequence[int] = ()  # for the sampler to go on with
+    to_come: int = 0  # about how many further points there will be
+    like: Point | None = None  # a point that costs about as much as they will
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ class _Scout:
 
 
 class Guide:
-    def __init__(self, space: Space, goal: Goal, folder: StudyFolder) -> None:
-        self._space, self._goal, self._folder = space, goal, folder
+    def __init__(self, space: Space, goal: Goal) -> None:
+        self._space, self._goal = space, goal
         self._sizes: Sequence[int] = space.sizes.values or ()
         if not isinstance(self._sizes, range):
             self._sizes = sorted(self._sizes)
@@ -76,18 +78,22 @@ class Guide:
         settings["recipe"] = (own["recipe"].values or ())[0]
         return self._space.fitted(Point(model, settings))
 
-    def tell(self, point: Point, standing: Standing, runs: Sequence[RunResult]) -> None:
+    def tell(
+        self, point: Point, standing: Standing, runs: Sequence[RunResult], folder: StudyFolder
+    ) -> None:
         self._standings[point.identity] = standing
         if point in self.scouts:
             with contextlib.suppress(DamagedFileError):  # deleted to make room
                 finished = (run.run_id for run in runs if run.status == Status.FINISHED)
-                curves = [cut_scores(self._folder.arrays(i, DETAILS))["nmse"] for i in finished]
+                curves = [cut_scores(folder.arrays(i, DETAILS))["nmse"] for i in finished]
                 if curves:
                     self._scouted[point.identity] = _Scout(point, np.mean(curves, axis=0), standing)
 
     def advice(self) -> Advice:
+        curve_points = len(_WEIGHTS) * len(self._others)
         if not self._have_ended(self.scouts):
-            return Advice(self.scouts, final=False)
+            to_come = curve_points + _BELOW if self._others else 0
+            return Advice(self.scouts, final=False, to_come=to_come, like=self.scouts[0])
         scouts = [self._scouted[p.identity] for p in self.scouts if p.identity in self._scouted]
         if not (scouts and self._others):
             return Advice(self.scouts, final=True)
@@ -95,7 +101,7 @@ class Guide:
         network, bend = self._bend(scouts, best)
         tried, size = self._try_sizes(network, bend, best)
         if size is None:
-            return Advice([*self.scouts, *tried], final=False)
+            return Advice([*self.scouts, *tried], final=False, to_come=curve_points, like=tried[0])
         place = self._sizes.index(size)
         around = [size, *self._sizes[max(place - 1, 0) : place + 2]]
         # One latent correlates with nothing, so it would make a curve that says nothing.

@@ -3,17 +3,16 @@
 import itertools
 from collections import Counter, defaultdict, deque
 
-import numpy as np
-
 from studyrunner.core.families import is_custom
 from studyrunner.search import halving
 from studyrunner.search.goal import Goal
-from studyrunner.search.guide import Guide
+from studyrunner.search.guide import Advice, Guide
 from studyrunner.search.journal import Journal
 from studyrunner.search.run import Run, run_id
 from studyrunner.search.sampler import Sampler
 from studyrunner.search.space import Space
 from studyrunner.search.standing import Standing, by_point, has_newer_runs
+from studyrunner.search.workload import Work, further_seeds, undrawn_work
 from studyrunner.store.folder import StudyFolder
 from studyrunner.store.points import Point, PointRecord
 from studyrunner.store.results import TRAINED, Assessment, RunOutcome, RunResult, Status
@@ -34,9 +33,8 @@ class Ledger:
         self._starts = {point.identity: point for point in space.starts}
         self._new_starts = deque(p for key, p in self._starts.items() if key not in self._tried)
         self._planned = space.planned([entry.point for entry in self._entries.values()])
-        self._typical_epochs = float(np.mean([point.epochs for point in space.largest()] or [0]))
         self._sampler = Sampler(space, self._goal, len(self._entries))
-        self._guide = Guide(space, self._goal, folder)
+        self._guide = Guide(space, self._goal)
         self._journal = Journal.anew_at(folder.journal, space)
 
         self.table = RunTable(folder, fresh=True)
@@ -129,8 +127,7 @@ class Ledger:
     def _add_next_point(self) -> bool:
         """False if there is none left, or none until the runs at work have ended."""
         advice = self._guide.advice()
-        advised = [point for point in advice.points if point.identity not in self._tried]
-        advised = [point for point in advised if point.identity not in self._starts]
+        advised = self._advised(advice)
         if advised and self.unsampled > len(self._new_starts):
             self._add(advised[0], promoted=True)
         elif self._new_starts:
@@ -144,6 +141,13 @@ class Ledger:
             else:
                 self._planned = len(self._tried)
         return True
+
+    def _advised(self, advice: Advice) -> list[Point]:
+        """Those of the guide's points that would not be trained otherwise."""
+        new = {
+            point.identity: point for point in advice.points if point.identity not in self._tried
+        }
+        return [point for identity, point in new.items() if identity not in self._starts]
 
     def reason_to_stop(self, run: Run, epoch: float, scores: Assessment) -> str | None:
         """Judge a run at a rung."""
@@ -226,7 +230,7 @@ class Ledger:
             results = [self.table.results[each] for each in ids if each in self.table.results]
             standing = Standing.of(results, self.space.objectives)
             self._sampler.tell(entry.point, standing)
-            self._guide.tell(entry.point, standing, results)
+            self._guide.tell(entry.point, standing, results, self._folder)
             self._journal.settle(entry.number, entry.point, standing)
 
     def _is_named(self, point: Point) -> bool:
@@ -239,12 +243,13 @@ class Ledger:
         rungs = halving.rung_epochs(spec.epochs) if self.halves and seed == 0 else []
         return Run(entry.number, entry.point, spec, rungs)
 
-    def work_left(self) -> tuple[float, float]:
-        """Runs and epochs yet to start, were every point trained in full."""
-        runs, epochs = float(len(self._queue)), float(sum(run.spec.epochs for run in self._queue))
-        later = self.unsampled * self._seeds
-        for run in self.running.values():
+    def work_left(self) -> list[Work]:
+        """The runs that are yet to start."""
+        work = [Work(run.point, 1, 1) for run in self._queue]
+        for run in (*self._queue, *self.running.values()):
             entry = self._entries[run.point_number]
             if entry.promoted is None and not self._protected(entry):
-                later += self._seeds - 1
-        return runs + later, epochs + later * self._typical_epochs
+                work.append(further_seeds(self.space, run.point))
+        advice = self._guide.advice()
+        known = [*self._new_starts, *self._advised(advice)]
+        return work + undrawn_work(self.space, known, self.unsampled, advice, halves=self.may_halve)

@@ -15,6 +15,7 @@ from studyrunner.data.basis import BASIS
 from studyrunner.data.description import Description
 from studyrunner.store.manifest import Manifest
 from studyrunner.store.points import PointRecord
+from studyrunner.store.progress import Progress
 from studyrunner.store.results import RunResult, Status
 
 if TYPE_CHECKING:
@@ -126,6 +127,9 @@ class StudyFolder:
         except DamagedFileError as error:
             _pass_over(error)
             return {}
+
+    def read_progress(self) -> Progress:
+        return Progress.from_plain(self.optional(self.progress.name))
 
     def point_files(self) -> dict[int, Path]:
         paths = (self.path / "points").glob("*.json")

@@ -43,6 +43,11 @@ class Point:
         return self.settings.get("network")
 
     @property
+    def kind(self) -> tuple[str | None, ...]:
+        """Points of one kind take about as long for an epoch."""
+        return tuple(self.settings.get(name) for name in KINDS)
+
+    @property
     def identity(self) -> str:
         """Equal for points that train alike."""
         stated = {n: v for n, v in self.plain().items() if (n, v) != ("warmup_epochs", 0)}
