@@ -23,7 +23,8 @@ class Tiles:
 
     def __init__(self, samples: Samples) -> None:
         self.samples = samples
-        self.root: Matrix = np.sqrt(np.broadcast_to(samples.loss_factors, samples.shape)).ravel()
+        factors: Matrix = np.broadcast_to(samples.loss_factors, samples.shape)
+        self.root: Matrix = np.sqrt(factors).ravel()
         self._values: Any = samples.values.reshape(-1, len(self.root))
         count = len(samples.indices(TRAINING))
         self.is_small = count <= _DIRECT  # then a tile holds every training sample
