@@ -18,13 +18,20 @@ def test_it_opens_whole(tmp_path):
     results = studyrunner.Results(folder)
     blocks = builtin.generate("travelling_front", 0).blocks
     x = np.array([block.values for block in blocks])[results.description.simulations(2)][..., ::4]
-    assert results.runs.model.tolist() == ["uae", "lsh_vae"]
+    assert results.runs.model.tolist() == ["ordered", "uae", "lsh_vae"]
     assert not results.runs.aligned.any()
     for run in results.runs.itertuples():
         model = studyrunner.load_model(folder, run.run_id)
         samples = x if run.model == "lsh_vae" else np.concatenate(x)
         errors = model.decode(model.encode(samples)) - samples
         assert (errors**2).mean() == pytest.approx(run.mse, rel=1e-3)
+    x = np.concatenate(x)
+    for run_id, nmse in (("pod", results.baselines["pod"][1]), (results.recommended, None)):
+        model = studyrunner.load_model(folder, run_id, latents=1)
+        nmse = nmse or results.folder.arrays(run_id, "details.npz")["cut_nmse"][0]
+        errors = (model.decode(model.encode(x)) - x) / results.description.scale[0]
+        assert (errors**2).mean() == pytest.approx(nmse, rel=1e-3)
+    assert studyrunner.load_model(folder, "pod").latent_dim == 2
     assert results.recommended in studyrunner.report(folder).read_text()
     assert not results.left_out
 
@@ -32,7 +39,7 @@ def test_it_opens_whole(tmp_path):
 def test_its_intervals_come_from_the_folder_alone():
     results = studyrunner.Results(PINNED)
     held_out = Rivals.on_validation(results, results.ranked.iloc[0])
-    for rivals, low, high in ((held_out, -0.047, 0.46), (Rivals.on_test(results), -0.206, 0.79)):
+    for rivals, low, high in ((held_out, -0.374, 0.059), (Rivals.on_test(results), -0.381, 0.092)):
         interval = rivals.interpolations()["linear interpolation"].interval
         assert (interval.low, interval.high) == pytest.approx((low, high), abs=0.01)
     assert held_out.pod().outcome == "better"

@@ -123,7 +123,7 @@ class Console:
         )
         self.say(
             f"{'Time':<9}about {duration(core_seconds / cores)} on {cores} cores like this one, "
-            "if no run is stopped early"
+            "if its later points cost what its first ones do"
         )
 
     def progress(self, progress: Progress, folder: StudyFolder) -> None:

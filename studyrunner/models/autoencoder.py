@@ -20,6 +20,7 @@ from studyrunner.models.network import Network, Objective
 from studyrunner.models.penalties import Penalty
 
 _INNER = 4096  # values per snapshot, up to which a layer takes the whole batch
+_THIN_RANK = 128  # up to which a modal network is quickest with PyTorch's own layers
 LossPart = tuple[Tensor, Tensor]  # some samples' share of the MSE, and the gradient in their output
 Loss = Callable[[Tensor, Tensor, Tensor | None, slice], LossPart]  # output, x, mask, rows of batch
 
@@ -59,7 +60,7 @@ class Autoencoder(Network):
         stacks = [part.get_submodule("layers" if spec.basis else "") for part in self.children()]
         if next(self.parameters()).is_cuda:
             self.slowdown = gpu.tune(spec.architecture, *stacks)
-        else:
+        elif not spec.basis or spec.architecture.rank > _THIN_RANK:
             cpu.tune(*stacks, training=training)
 
     def objective(self, spec: ModelSpec, batches: Batches, *, in_parts: bool) -> Objective:

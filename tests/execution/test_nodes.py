@@ -88,9 +88,8 @@ def cluster(tmp_path):
 
 @isolated()
 def test_a_study_survives_the_loss_of_a_node_and_uses_one_that_joins(tmp_path):
-    study = write_study(
-        tmp_path, {"model": {"own_models:Slow": {"weight": 1e-3}}, "seeds": 5}, {"epochs": 60}
-    )
+    search = {"model": {"own_models:Slow": {"weight": 1e-3}}, "seeds": 5}
+    study = write_study(tmp_path, search, {"epochs": 60}, network="modal")  # nodes fetch its basis
     out = tmp_path / "out"
     attach = write_cluster(tmp_path, kind="ray", address=f"{HEAD}:6379", checkpoint_every="1s")
     with cluster(tmp_path) as (worker, env):

@@ -14,6 +14,8 @@ search:
     uae: {weight: 0.1}
     lsh_vae: {groups: 2, group_dim: 2, width: 8}
   latent_dim: 2
+  start:
+  - {model: ordered, network: modal}
   halving: true
 training: {recipe: fast, epochs: 40, reference_variance: 1.0, prune_threshold: 
     0.07}
