@@ -179,7 +179,10 @@ def _smaller_winner(results: Results, modes: int) -> Iterator[str]:
     """Where POD wins at the recommended size, an autoencoder may still win at a smaller one."""
     ranked = results.ranked
     ahead = ranked[(ranked.latent_dim < modes) & (ranked.nmse < ranked.pod_nmse)]
-    for _, point in ahead.sort_values("nmse").drop_duplicates("latent_dim").head(5).iterrows():
+    ahead = ahead[ahead.nmse <= results.rule.error_factor * ahead.nmse.min()]
+    for _, point in (
+        ahead.sort_values(["latent_dim", "nmse"]).drop_duplicates("latent_dim").head(5).iterrows()
+    ):
         pod = Rivals.on_validation(results, point).pod()
         if pod and pod.model_wins:
             yield (

@@ -125,10 +125,9 @@ def on_front(costs: pd.DataFrame) -> "pd.Series[bool]":
 
 def curve_keys(runs: pd.DataFrame) -> list[str]:
     """The settings that points must share to lie on one curve over the weight."""
-    always = ["model", "latent_dim"]
+    always = ["model", "latent_dim", *(name for name in KINDS if runs[name].nunique() > 1)]
     further = [name for name in setting_columns(runs.columns) if name not in (*always, "weight")]
-    differ = (runs.groupby(always)[further].nunique() > 1).any()
-    differ |= runs[further].nunique().gt(1) & differ.index.isin(KINDS)
+    differ = (runs.groupby(always, dropna=False)[further].nunique() > 1).any()
     return [*always, *(name for name in further if differ[name])]
 
 

@@ -20,7 +20,7 @@ from studyrunner.core.families import POD
 from studyrunner.store.results import UNSCORED
 
 TextTable = list[list[str]]  # the header first
-_SIZES = 7
+_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64)  # that are shown, if there are more
 
 
 def error_limit(results: Results) -> float | None:
@@ -58,14 +58,14 @@ def _verdicts(results: Results, point: Any) -> list[str]:
 
 
 def by_latents(results: Results) -> TextTable:
-    """The lowest error at each number of latents, beside POD's, for the sizes near the answer."""
+    """The lowest error at each number of latents, beside POD's."""
     rows = [["latents", "lowest nmse", "by", "POD's nmse", ""]]
     lowest = results.ranked.sort_values("nmse").drop_duplicates("latents")
     if results.rule.error != "nmse" or len(lowest) < 2:
         return rows
     answer = results.choices.iloc[0].latents
-    nearest = lowest.latents.map(lambda size: abs(np.log(size / answer))).nsmallest(_SIZES)
-    shown = lowest[lowest.index.isin(nearest.index) | (lowest.nmse == lowest.nmse.min())]
+    always = (*_SIZES, answer, lowest.latents.iloc[0])
+    shown = lowest if len(lowest) <= len(_SIZES) else lowest[lowest.latents.isin(always)]
     for _, point in shown.sort_values("latents").iterrows():
         network = (
             f", {point.network}"

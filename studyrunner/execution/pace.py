@@ -13,6 +13,11 @@ class _Sums:
     training_seconds: float = 0
     scored: int = 0  # runs
     scoring_seconds: float = 0
+    run_epochs: int = 0  # of the latest run
+
+    def seconds(self, epochs: float) -> float:
+        scoring = self.scoring_seconds / max(self.scored, 1)
+        return epochs * self.training_seconds / self.epochs + scoring
 
 
 class Pace:
@@ -23,6 +28,7 @@ class Pace:
 
     def trained(self, point: Point, epochs: float, seconds: float) -> None:
         sums = self._sums[point.kind]
+        sums.run_epochs = point.epochs
         sums.epochs += epochs
         sums.training_seconds += seconds
 
@@ -35,10 +41,11 @@ class Pace:
         return self._sums[point.kind].epochs > 0
 
     def seconds(self, point: Point, epochs: float) -> float:
-        """For so many epochs and the scoring. A kind not yet seen is taken for the mean of all."""
-        alike = [self._sums[point.kind]] if self.knows(point) else self._sums.values()
-        return fmean(
-            epochs * own.training_seconds / own.epochs + own.scoring_seconds / max(own.scored, 1)
-            for own in alike
-            if own.epochs
-        )
+        """For so many epochs and the scoring.
+
+        A whole run of a kind not yet seen is taken to last as long as those of the others.
+        """
+        if self.knows(point):
+            return self._sums[point.kind].seconds(epochs)
+        runs = (own.seconds(own.run_epochs) for own in self._sums.values() if own.epochs)
+        return fmean(runs) * epochs / point.epochs

@@ -57,7 +57,7 @@ class ProgressTracker:
         progress.total = progress.done + len(progress.running) + round(sum(w.most for w in waiting))
         progress.at_most = ledger.may_halve
         running = list(ledger.running.values())
-        if progress.slots and any(self._pace.knows(run.point) for run in running):
+        if progress.slots and running and all(self._pace.knows(run.point) for run in running):
             progress.seconds_left = self._seconds_left(running, waiting)
 
     def _seconds_left(self, running: "list[Run]", waiting: "list[Work]") -> float:

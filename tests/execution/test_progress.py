@@ -56,6 +56,8 @@ def test_the_time_left_goes_by_each_networks_own_pace_after_its_warm_up(tmp_path
     tracker.count(ledger)
     assert tracker.progress.seconds_left is None
     tracker.advance(quick, Report(epoch=50, trained=50, training_seconds=1))
+    tracker.count(ledger)
+    assert tracker.progress.seconds_left is None
     tracker.advance(slow, Report(epoch=1, trained=1, training_seconds=2))
     tracker.count(ledger)
     assert (tracker.progress.total, tracker.progress.seconds_left) == (6, 250 / 50 + 299 * 2)
