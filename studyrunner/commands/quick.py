@@ -119,7 +119,8 @@ def with_less_work(whole: Space, description: Description) -> tuple[Space, list[
     space, simplified = _simplified(whole)
     search, starts = _fewer_points(space)
     study, count = space.study, search["points"]
-    epochs = min(point.epochs for point in whole.largest_searched() or whole.starts)
+    alike = [p for p in whole.largest_searched() if not p.network or p.network in space.networks]
+    epochs = min(point.epochs for point in alike or whole.largest())
     largest = space.largest_searched() or starts
     fewer = min(_epochs(space, description, point, count, _MODAL_STEPS) for point in largest)
 
@@ -136,12 +137,14 @@ def with_less_work(whole: Space, description: Description) -> tuple[Space, list[
     search["model"] = {
         name: _shortened(own.plain(), fewer / epochs) for name, own in study.search.model.items()
     }
+    shortest = min((own["epochs"] or fewer for own in search["start"] or ()), default=fewer)
     used, planned = description.role != UNUSED, whole.planned()
     known = bool(study.training.epochs or used.all())  # the default follows the data
     changes = {
         f"{count} points instead of {planned}": count < planned,
         f"1 seed instead of {study.search.seeds}": study.search.seeds > 1,
         f"{fewer} epochs instead of {epochs}" if known else f"{fewer} epochs": fewer < epochs,
+        f"{shortest} epochs at the starting points": shortest < fewer,
         f"{used.sum():,} of {len(used):,} snapshots": not used.all(),
     }
     made = [change for change, applies in changes.items() if applies]
