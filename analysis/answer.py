@@ -86,6 +86,8 @@ def _pod_recommended(results: Results) -> Iterator[str]:
             f"{with_range(best, 'nmse')}, against {number(contest.baseline)} for POD with "
             f"{counted(theirs.modes, 'mode')}. {difference(theirs, contest, 'POD')}"
         )
+        if theirs.mean().model_may_win:
+            yield about_latents(theirs)
         yield from doubts_of_point(results, best)
         yield from _smaller_winner(results, rivals.modes)
     elif Status.COLLAPSED in set(results.runs.status):

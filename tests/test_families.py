@@ -85,7 +85,7 @@ def test_its_scores_are_those_of_the_loaded_model_in_the_full_field(trained):
     results, run, values, cells = trained
     model = studyrunner.load_model(results.folder.path, run.run_id)
     expected = scores(model, results.description, values, cells)
-    assert run.status == "finished"
+    assert run.status in ("finished", "collapsed")  # as so short a run of lsh_vae may
     assert {name: run[name] for name in expected} == pytest.approx(expected, rel=2e-4)
     assert not results.left_out
 

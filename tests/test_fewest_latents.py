@@ -171,3 +171,12 @@ def test_loading_takes_no_private_part_of_pytorch(searched, monkeypatch):
     model = studyrunner.load_model(searched[1].folder.path)
     x = bumps()[:, None]
     assert ((model.decode(model.encode(x)) - x) ** 2).mean() < 0.01 * x.var()
+
+
+def test_a_collapsed_ordered_run_can_still_be_cut(tmp_path):
+    study = grid(
+        "ordered", 3, network={"dense": [8]}, training={"epochs": 1, "learning_rate": 1e-9}
+    )
+    results = run_here(study, tmp_path, data=bumps())
+    assert results.runs.status.tolist() == ["collapsed"]
+    assert len(results.details(results.runs.iloc[0])["cut_nmse"]) == 3

@@ -112,3 +112,15 @@ def test_points_keep_the_default_epochs_that_they_had(tmp_path):
     assert [(run.spec.batch_size, run.spec.epochs) for run in iter(ledger.next_run, None)] == [
         (256, 336)
     ]
+
+
+def test_auto_stays_the_network_that_it_was(tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / "format_1", tmp_path / "study")
+    manifest = json.loads((folder / "study.json").read_text())
+    manifest["study"]["network"] = "auto"
+    (folder / "study.json").write_text(json.dumps(manifest))
+    assert studyrunner.load_runs(folder).network[0] == "convolutional"
+    study = shutil.copy(ROOT / "tests" / "format_1" / "study.yaml", tmp_path)
+    for _ in range(2):  # the second finds a folder of version 2
+        _, _, ledger = support.opened(study, folder, ["network=auto"])
+        assert list(ledger.space.networks) == ["convolutional"]

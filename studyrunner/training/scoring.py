@@ -45,8 +45,8 @@ def score(trainer: Trainer, data: DeviceData, *, rough: bool = False) -> Scored:
     if not found.collapsed:
         costs = details["removal_cost"]
         scores |= correlation_columns(description, sampling, found.series, costs, scores["needed"])
-        if spec.family.nested and not rough:
-            details |= cut_details(description, found.series, trainer.evaluator.cut_errors())
+    if spec.family.nested and not rough:
+        details |= cut_details(description, found.series, trainer.evaluator.cut_errors())
     if description.parameter_names:
         network = data.on_fields(trainer.network, spec)
         errors = _prediction_errors(snapshots, VALIDATION, network, spec, found.series)

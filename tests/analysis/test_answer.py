@@ -115,8 +115,8 @@ def test_a_tie_is_called_a_tie(tmp_path):
 def test_each_field_counts_alike_and_the_worst_is_named(tmp_path):
     noise = np.random.default_rng(0).normal(size=(200, 60))
     results = study(tmp_path, {"p": 1e4 * pulse(200), "v": noise}, "training.epochs=30")
-    run = results.run()
-    assert run.energy > 0.7
+    run = results.run()  # POD with some seeds
+    assert run.energy > (run.energy_p + run.energy_v) / 2 + 0.2
     assert (
         f"explains {50 * (run.energy_p + run.energy_v):.1f}% of the validation variance, each "
         f"field counting alike; the worst is v, at {100 * run.energy_v:.1f}%"

@@ -80,13 +80,13 @@ def test_a_study_on_two_nodes_meets_its_time_limit_requeues_and_finishes(tmp_pat
     start_slurm(tmp_path / "slurm")
     models = {"own_models:Slow": {"weight": 1e-3}}
     study = write_study(
-        tmp_path, {"model": models, "seeds": 2}, {"epochs": 300}, name='it\'s "$(touch pwned)" 100%'
+        tmp_path, {"model": models, "seeds": 2}, {"epochs": 900}, name='it\'s "$(touch pwned)" 100%'
     )
     out = tmp_path / 'a "b" $HOME 5%j'
     slurm = {
         "nodes": 2,
         "cpus_per_node": 1,
-        "time": "1min",
+        "time": "2min",  # SLURM may warn half a minute early, and a busy machine starts slowly
         "grace": "15s",
         "partition": "short",
         "setup": [f"echo ran >> {tmp_path}/setup"],
