@@ -50,9 +50,12 @@ def _column(scores: Scores, name: str) -> Numbers:
 
 
 def _size(scores: Scores) -> Numbers:
-    """The number of latents. Among models with as many, those that need fewer come first."""
+    """The number of latents. Among models with as many, those that need fewer come first.
+
+    One whose `needed` is missing or infinite comes last among them.
+    """
     latents, needed = _column(scores, "latents"), _column(scores, "needed")
-    return np.asarray(latents + np.fmin(needed, latents + 0.5) / (latents + 1))
+    return np.asarray(latents - 1 + np.fmin(needed, latents + 0.25) / latents)
 
 
 @dataclass(frozen=True)
@@ -162,7 +165,8 @@ class Goal:
         correlation = np.nan_to_num(self.judged_correlation(scores), nan=1)
         too_inaccurate = np.log(np.maximum(nmse / max(self.error_limit(best), 1e-300), 1))
         too_correlated = np.log(np.maximum(correlation / self.correlation, 1))
-        size = np.log(_size(scores))
+        latents = _column(scores, "latents")
+        size = np.log(latents * np.fmin(_column(scores, "needed"), latents)) / 2
         return np.asarray(size + 0.1 * excess + 3 * np.log1p(too_inaccurate + too_correlated))
 
     def trade_offs(self, scores: Scores) -> dict[str, Numbers]:

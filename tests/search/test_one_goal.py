@@ -59,7 +59,7 @@ def test_halving_keeps_the_point_that_would_have_won(tmp_path, seed):
 )
 def test_the_sampler_goes_for_the_fewest_latents(tmp_path, sampler, models):
     folders = (searched(tmp_path, sampler, seed, model=models)[0] for seed in range(6))
-    assert [Results(folder.path).run().latent_dim for folder in folders].count(3) >= 5
+    assert [Results(folder.path).run().latent_dim for folder in folders] == [3] * 6
 
 
 def test_the_dashboards_best_trials_are_sound_and_numbered_as_the_points(tmp_path):
