@@ -34,8 +34,8 @@ class ProgressTracker:
         self.progress.notes.append(text)
 
     def advance(self, run: "Run", report: "Report") -> None:
-        """A run's first report is no measure of its pace: libraries load and kernels are chosen."""
-        if run.id in self._epochs or report.result:
+        """A run's first slice is no measure of its pace: libraries load and kernels are chosen."""
+        if self._epochs.get(run.id, 0) > 0 or report.result:
             self._pace.trained(run.point, report.trained, report.training_seconds)
         if report.result:
             self._pace.scored(run.point, report.scoring_seconds)

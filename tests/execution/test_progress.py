@@ -52,6 +52,7 @@ def test_the_time_left_goes_by_each_networks_own_pace_after_its_warm_up(tmp_path
     tracker.progress.slots = 1
     quick, slow = runs[0], runs[3]
     for run in (quick, slow):
+        tracker.advance(run, Report(worker=object()))
         tracker.advance(run, Report(epoch=0.01, trained=0.01, training_seconds=5))
     tracker.count(ledger)
     assert tracker.progress.seconds_left is None
