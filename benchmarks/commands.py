@@ -27,6 +27,7 @@ def write_study(home: Path, size: int) -> np.ndarray:
     model = {"uae": {"weight": {"low": 0.01, "high": 1}}}
     study = {
         "data": data | {"parameters": {"array": "speed", "names": "speed"}, "limit": 1000},
+        "network": "convolutional",
         "search": search | {"halving": False, "model": model},
         "training": {"epochs": 2},
     }

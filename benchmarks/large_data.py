@@ -42,7 +42,14 @@ if __name__ == "__main__":
             (snapshots.folder / "values.f32").unlink()  # the launch below loads it under the cap
         search = {"sampler": "grid", "seeds": 2, "model": {"uae": {"weight": 0.1}}, "latent_dim": 4}
         (home / "study.yaml").write_text(
-            dump({"data": data, "search": search, "training": {"epochs": 1}})
+            dump(
+                {
+                    "data": data,
+                    "network": "convolutional",
+                    "search": search,
+                    "training": {"epochs": 1},
+                }
+            )
         )
         launch = (*STUDYRUNNER, "launch", home / "study.yaml", "--out", home / "out")
         for name in ("first", "second"):
