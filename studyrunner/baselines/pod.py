@@ -21,10 +21,11 @@ _STRETCH = 1 << 13  # consecutive values that a disk reads efficiently
 class Tiles:
     """Flattened samples, scaled so that their plain inner product is that of `nmse`."""
 
+    root: NDArray[np.float64]  # per value: the factor that it is scaled by
+
     def __init__(self, samples: Samples) -> None:
         self.samples = samples
-        factors: Matrix = np.broadcast_to(samples.loss_factors, samples.shape)
-        self.root: Matrix = np.sqrt(factors).ravel()
+        self.root = np.sqrt(np.broadcast_to(samples.loss_factors, samples.shape)).ravel()
         self._values: Any = samples.values.reshape(-1, len(self.root))
         count = len(samples.indices(TRAINING))
         self.is_small = count <= _DIRECT  # then a tile holds every training sample
@@ -35,7 +36,7 @@ class Tiles:
     def of(
         self, indices: NDArray[np.intp], span: slice, precision: type = np.float64
     ) -> Iterator[tuple[slice, Matrix]]:
-        root = self.root[span].astype(precision)
+        root: Matrix = self.root[span].astype(precision)
         for start in range(0, len(indices), self._height):
             rows = slice(start, start + self._height)
             tile = self._values[indices[rows], span].astype(precision, copy=False)
