@@ -65,8 +65,7 @@ def fit(tiles: Tiles, source: ModeSource, rank: int, indices: NDArray[np.intp], 
     parts = chunks(indices, rank**2 if tiles.samples.has_gaps else rank)
     sums = [_series(inner_products(tiles, source, rank, part)) for part in parts]
     squares, sizes, coefficients = map(np.concatenate, zip(*sums, strict=True))
-    shares = tiles.samples.field_shares
-    to_cells = np.divide(1, shares, out=np.zeros_like(shares), where=shares > 0)
+    to_cells = tiles.samples.to_cell_sums
     squares, sizes = np.maximum(squares, 0) * to_cells, sizes.sum(axis=0) * to_cells
     spread = squares[:, 0].sum(axis=0)
     by_count = (squares[:, min(modes, rank)] for modes in range(count + 1))

@@ -167,12 +167,8 @@ def establish(
     if resumed:
         check_extends(folder, space, description)
     elif known and (folder.manifest.study != space.study.plain() or folder.manifest.unstated):
-        for name in (
-            "points",
-            "runs",
-            "previews",
-            f"data/{POD}",
-        ):  # nothing has been trained, so anything may change
+        # Nothing has been trained, so anything may change.
+        for name in ("points", "runs", "previews", f"data/{POD}"):
             shutil.rmtree(folder.path / name, ignore_errors=True)
         for name in ("runs.parquet", BASELINES, BASELINE_ERRORS):
             (folder.path / name).unlink(missing_ok=True)

@@ -1,14 +1,13 @@
 """`predict`: a parametric model's fields at unseen parameters, as an HDF5 file."""
 
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
 import h5py
 
 from studyrunner.commands.loading import load_model
+from studyrunner.core import files
 from studyrunner.core.errors import InputError
-from studyrunner.core.files import PARTIAL
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, float]:
@@ -47,19 +46,11 @@ def predict_to_file(
         "points": geometry.points,
         "triangles": geometry.triangles,
     }
-    to.parent.mkdir(parents=True, exist_ok=True)
-    partial = to.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
-    try:
-        with h5py.File(partial, "w") as file:
-            for index, name in enumerate(description.fields):
-                field = file.create_dataset(name, data=history[:, index])
-                field.attrs["units"] = description.units[index]
-                for dimension, axis in zip(field.dims, ("time", *geometry.axes), strict=True):
-                    dimension.label = axis
-            file.update(
-                {name: v for name, v in places.items() if v is not None and name not in file}
-            )
-            file.attrs.update(at)
-        partial.replace(to)
-    finally:
-        partial.unlink(missing_ok=True)
+    with files.drafted(to) as partial, h5py.File(partial, "w") as file:
+        for index, name in enumerate(description.fields):
+            field = file.create_dataset(name, data=history[:, index])
+            field.attrs["units"] = description.units[index]
+            for dimension, axis in zip(field.dims, ("time", *geometry.axes), strict=True):
+                dimension.label = axis
+        file.update({name: v for name, v in places.items() if v is not None and name not in file})
+        file.attrs.update(at)

@@ -47,8 +47,7 @@ class Architecture:
     def __str__(self) -> str:
         layers = {"convolutions": self.channels, "dense": self.dense}
         parts = [f"{kind} {list(sizes)}" for kind, sizes in layers.items() if sizes]
-        text = ", ".join([*parts, self.activation]) if parts else "linear"
-        return f"{self.rank} POD coefficients, {text}" if self.rank else text
+        return ", ".join([*parts, self.activation]) if parts else "linear"
 
 
 def modal(shape: tuple[int, ...], rank: int) -> Architecture:

@@ -55,9 +55,10 @@ class Samples:
         return loss_factors(self.cell_sizes, self.coverage)
 
     @property
-    def field_shares(self) -> NDArray[np.float64]:
-        """Per field: `loss_factors` over `cell_sizes`."""
-        return _field_shares(self.cell_sizes, self.coverage)
+    def to_cell_sums(self) -> NDArray[np.float64]:
+        """Per field: turns a sum weighted by `loss_factors` into one weighted by `cell_sizes`."""
+        shares = _field_shares(self.cell_sizes, self.coverage)
+        return np.asarray(np.divide(1, shares, out=np.zeros_like(shares), where=shares > 0))
 
 
 @dataclass(frozen=True)

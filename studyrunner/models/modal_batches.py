@@ -22,8 +22,7 @@ class ModalBatches(Batches):
         self._resident = self._coefficients if device.type == "cuda" else None
         if samples.has_gaps:
             return
-        shares = samples.field_shares
-        to_cells = np.divide(1, shares, out=np.zeros_like(shares), where=shares > 0)
+        to_cells = samples.to_cell_sums
         place = np.maximum(np.cumsum(samples.role == VALIDATION) - 1, 0)
         self._place, self._norms, self._dots, self._grams, self._sizes = (
             torch.tensor(values, device=device)
@@ -32,7 +31,7 @@ class ModalBatches(Batches):
                 basis.validation_norms * to_cells,
                 basis.validation_dots[..., :rank] * to_cells[:, None, None],
                 basis.grams[:, :rank, :rank] * to_cells[:, None, None],
-                samples.cell_sizes.reshape(len(shares), -1).sum(axis=1, dtype=np.float64),
+                samples.cell_sizes.reshape(len(to_cells), -1).sum(axis=1, dtype=np.float64),
             )
         )
 

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from studyrunner.core.families import family_of
 from studyrunner.core.families.family import Settings
 from studyrunner.data.description import TRAINING, Description
 from studyrunner.data.sampling import sampling_of
+from studyrunner.store.points import Point
 
 
 def latent_count(model: str, settings: Settings) -> int:
     """All its latents, in whatever groups."""
-    return sum(family_of(model).groups(settings))
+    return Point(model, settings).latents
 
 
 def pod_index(model: str, settings: Settings, length: int, description: Description) -> int | None:
