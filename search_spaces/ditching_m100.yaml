@@ -11,7 +11,7 @@ data:
 network: [modal, ditching]
 search:
   sampler: tpe
-  points: 36
+  points: 32
   seeds: 3
   model:
     ordered: {}  # shows how many latents are worth training
@@ -21,11 +21,11 @@ search:
   latent_dim: {low: 2, high: 16}
   start:
     - {model: uae, weight: [1e-3, 1e-4, 1e-5],
-       latent_dim: 100, network: ditching, batch_size: 128, epochs: 20}
+       latent_dim: 100, network: ditching, batch_size: 128, epochs: 10}
     - {model: oae, weight: [1e-3, 1e-4, 1e-5],
-       latent_dim: 100, network: ditching, batch_size: 128, epochs: 20}
+       latent_dim: 100, network: ditching, batch_size: 128, epochs: 10}
     - {model: beta_vae, weight: [1e-5, 1e-6, 1e-7],
-       latent_dim: 100, network: ditching, batch_size: 128, epochs: 20}
+       latent_dim: 100, network: ditching, batch_size: 128, epochs: 10}
 training:
   recipe: fast  # the paper's own is `paper`: Adam, with 500 as the starting points' epochs
   reference_variance: 1.2e-4  # that of the paper's data, so that its weights apply unchanged
