@@ -1,19 +1,26 @@
 """The study's answer in plain sentences: the headline first, then what it rests on."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from studyrunner.analysis import ranking
+from studyrunner.analysis import about_forecast, about_prediction, ranking
 from studyrunner.analysis.contest import Contest, Outcome
-from studyrunner.analysis.doubts import FALLING, doubts, doubts_of_point, full_name
+from studyrunner.analysis.doubts import (
+    FALLING,
+    doubts,
+    doubts_of_point,
+    full_name,
+    selected_on_validation,
+    with_run,
+)
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import Rivals
-from studyrunner.analysis.sentences import about_latents, difference, evidence_of, explained
+from studyrunner.analysis.sentences import about_latents, difference, explained
+from studyrunner.analysis.spectra import about_spectra
 from studyrunner.analysis.tables import error_limit
 from studyrunner.analysis.words import is_missing, number, with_range
-from studyrunner.core.families import POD
+from studyrunner.core.families import POD, is_custom
 from studyrunner.core.wording import counted
-from studyrunner.store.results import Status
+from studyrunner.store.results import UNSCORED, Status
 
 _WHY_POD = {
     Outcome.WORSE: "it beats the best autoencoder",
@@ -28,8 +35,10 @@ _ALL_COLLAPSED = (
 
 
 def findings(results: Results) -> list[str]:
+    if results.rule.error != "nmse" and len(results.choices):
+        return list(_for_a_use(results))
     if results.recommended == POD and _pod_beats_mean(results):
-        return [*_pod_recommended(results), *_target(results), *_test_split(results)]
+        return [*_pod_recommended(results), *_target(results), *_besides(results)]
     statuses = set(results.runs.status)
     if Status.COLLAPSED in statuses and Status.FINISHED not in statuses:
         largest = results.points.query("collapsed > 0").sort_values("latent_dim").iloc[-1]
@@ -40,18 +49,61 @@ def findings(results: Results) -> list[str]:
         tried = "No run has ended yet" if results.runs.empty else "No point has trained soundly"
         return [f"{tried}, so there is nothing to recommend."]
     best = results.ranked.iloc[0]
-    rivals, choice = Rivals.on_validation(results, best), _with_run(results, best)
-    if results.rule.error != "nmse":
-        said = list(_prediction(rivals, choice))
-    elif rivals.mean().model_may_win:
-        said = [*_reconstruction(rivals, choice), *_target(results)]
-    else:
+    rivals, choice = Rivals.on_validation(results, best), with_run(results, best)
+    if not rivals.mean().model_may_win:
         return [*_nothing_learned(rivals, choice), *_test_split(results)]
-    return [*said, *_test_split(results), *doubts(results, best)]
+    said = [*_reconstruction(rivals, choice), *_target(results)]
+    return [*said, *_besides(results), *doubts(results, best)]
 
 
-def _with_run(results: Results, point: Any) -> str:
-    return f"{full_name(results, point)} (run {results.run_of(point.point)})"
+def _besides(results: Results) -> Iterator[str]:
+    """What else is known of the recommendation, the goal's own error first."""
+    parts = {
+        "nmse": _test_split(results),
+        "prediction_error": about_prediction.findings(results),
+        "forecast_error": about_forecast.findings(results),
+    }
+    yield from parts.pop(results.rule.error, ())
+    yield from _own_metrics(results)
+    yield from about_spectra(results)
+    for name in ("nmse", "forecast_error", "prediction_error"):  # the last may be of another model
+        yield from parts.get(name, ())
+
+
+def _for_a_use(results: Results) -> Iterator[str]:
+    """Where the goal is the lowest error of predictions, of forecasts or of a user's own."""
+    choice, error = results.choices.iloc[0], results.rule.error
+    if is_missing(choice[error]):
+        yield f"No model has a value of {error}, so there is nothing to recommend."
+        return
+    if is_custom(error):
+        yield f"Use {with_run(results, choice)}: nothing has a clearly lower {error}."
+    else:
+        yield from (about_forecast if error == "forecast_error" else about_prediction).headline(
+            results
+        )
+    yield from _besides(results)
+    rivals = results.choices[(results.choices.model == POD) != (choice.model == POD)]
+    for _, rival in rivals[:1].iterrows():
+        model, pod = (rival, choice) if choice.model == POD else (choice, rival)
+        own = Rivals.on_validation(results, model)
+        contest = own.against(Rivals.on_validation(results, pod), error)
+        gap = "" if is_custom(error) else f" {difference(own, contest, 'POD')}"
+        whose = "The best autoencoder, " if choice.model == POD else "POD at its best, "
+        yield f"{whose}{with_run(results, rival)}, has a {error} of {number(rival[error])}.{gap}"
+    if choice.model == POD:
+        yield from selected_on_validation(results)
+    else:
+        yield from doubts(results, choice)
+
+
+def _own_metrics(results: Results) -> Iterator[str]:
+    choice = results.choices.iloc[0]
+    for name in filter(is_custom, results.errors_of_uses):
+        if not is_missing(choice[name]):
+            tested = results.test_scores.get(name)
+            on_test = "" if is_missing(tested) else f", and {number(tested)} on the test split"
+            yield f"Its {name} is {with_range(choice, name)}{on_test}."
 
 
 def _pod_beats_mean(results: Results) -> bool:
@@ -66,7 +118,8 @@ def _pod_recommended(results: Results) -> Iterator[str]:
     theirs = None if best is None else Rivals.on_validation(results, best)
     contest = theirs.pod() if theirs else None
     if theirs is None or not theirs.mean().model_may_win:
-        why = "no autoencoder here beats the training mean" if len(results.runs) else ""
+        is_scored = not results.runs.status.isin(UNSCORED).all()
+        why = "no autoencoder here beats the training mean" if is_scored else ""
     elif contest and not contest.model_wins and theirs.modes <= rivals.modes:
         why = _WHY_POD[contest.outcome]
     else:
@@ -82,7 +135,7 @@ def _pod_recommended(results: Results) -> Iterator[str]:
     yield f"Its error (nmse) is {number(pod.nmse)}.{correlation}"
     if theirs and contest:
         yield (
-            f"The best autoencoder is {_with_run(results, best)}. Its error is "
+            f"The best autoencoder is {with_run(results, best)}. Its error is "
             f"{with_range(best, 'nmse')}, against {number(contest.baseline)} for POD with "
             f"{counted(theirs.modes, 'mode')}. {difference(theirs, contest, 'POD')}"
         )
@@ -164,8 +217,6 @@ def _reconstruction(rivals: Rivals, choice: str) -> Iterator[str]:
             f"Of the accurate models whose latents are uncorrelated{where}, it has the fewest. "
             f"Accurate means an nmse of at most {number(error_limit(results))} here."
         )
-    if not is_missing(best.prediction_error):
-        yield from _against_interpolation(rivals)
 
 
 def _use_pod(rivals: Rivals, pod: Contest) -> str:
@@ -194,53 +245,18 @@ def _smaller_winner(results: Results, modes: int) -> Iterator[str]:
             return
 
 
-def _prediction(rivals: Rivals, choice: str) -> Iterator[str]:
-    contests, error = rivals.interpolations(), rivals.settings.prediction_error
-    name, contest = next(iter(contests.items()), ("", None))
-    if not error < 1 and not (contest and contest.baseline < 1):
-        yield "Nothing beats the training mean: no model here predicts with an error under 100%."
-    elif contest and contest.model_wins:
-        yield f"Use {choice}: it has the lowest prediction error."
-        yield from _against_interpolation(rivals)
-        return
-    elif contest:
-        why = "the best model's lead may be chance" if contest.excess < 0 else "no model beats it"
-        yield f"Use {name}: {why}, and it needs no training."
-    yield f"The model with the lowest prediction error is {choice}."
-    yield from _against_interpolation(rivals)
-
-
-def _prediction_text(rivals: Rivals) -> str:
-    contests = rivals.interpolations()
-    text = (
-        f"it predicts {counted(*evidence_of(rivals))} with an error of "
-        f"{number(100 * rivals.scores['prediction_error'])}%"
-    )
-    if not contests:
-        return f"{text}."
-    against = " and ".join(f"{number(100 * c.baseline)}% for {n}" for n, c in contests.items())
-    name, contest = next(iter(contests.items()))
-    return f"{text}, against {against}. {difference(rivals, contest, name)}"
-
-
-def _against_interpolation(rivals: Rivals) -> Iterator[str]:
-    yield f"From their parameters alone {_prediction_text(rivals)}"
-
-
 def _test_split(results: Results) -> Iterator[str]:
-    if not results.test_scores:
+    if not results.test_scores or results.rule.error != "nmse":
         return
-    rivals, lead = Rivals.on_test(results), "On the test split, which took no part in the choice"
-    if results.rule.error == "nmse":
-        whose = "POD's" if results.recommended == POD else "that run's"
-        error = f"{lead}, {whose} error (nmse) is {number(results.test_scores['nmse'])}"
-        if pod := None if results.recommended == POD else rivals.pod():
-            lower = ", which is lower" if pod.excess > 0 else ""
-            error += (
-                f", against {number(pod.baseline)} for POD with {counted(rivals.modes, 'mode')}"
-                f"{lower}. {difference(rivals, pod, 'POD')}"
-            )
-        yield error if pod else f"{error}."
-        lead = "There, from their parameters alone"
-    if "prediction_error" in results.test_scores:
-        yield f"{lead}, {_prediction_text(rivals)}"
+    rivals, whose = Rivals.on_test(results), "POD's" if results.recommended == POD else "that run's"
+    error = (
+        f"On the test split, which took no part in the choice, {whose} error (nmse) is "
+        f"{number(results.test_scores['nmse'])}"
+    )
+    if pod := None if results.recommended == POD else rivals.pod():
+        lower = ", which is lower" if pod.excess > 0 else ""
+        error += (
+            f", against {number(pod.baseline)} for POD with {counted(rivals.modes, 'mode')}"
+            f"{lower}. {difference(rivals, pod, 'POD')}"
+        )
+    yield error if pod else f"{error}."

@@ -21,10 +21,19 @@ def full_name(results: Results, point: Any) -> str:
     return ", ".join([point_name(point), *(f"{key} {number(point[key])}" for key in keys)])
 
 
+def with_run(results: Results, point: Any) -> str:
+    name = full_name(results, point)
+    return name if point.model == POD else f"{name} (run {results.run_of(point.point)})"
+
+
 def doubts(results: Results, best: Any) -> Iterator[str]:
     yield from _size(results, best)
     yield from _untried_rivals(results, best)
     yield from doubts_of_point(results, best)
+    yield from selected_on_validation(results)
+
+
+def selected_on_validation(results: Results) -> Iterator[str]:
     if not results.test_scores:
         yield "These scores were selected on validation data, so they flatter it somewhat."
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from studyrunner.core.families import POD
-from studyrunner.core.metrics import METRICS
+from studyrunner.core.metrics import METRICS, is_metric
 from studyrunner.data.description import Description
 from studyrunner.search.goal import BOUNDS, COLUMNS, Disentangled, Goal
 from studyrunner.store.pod_errors import latent_count
@@ -33,7 +33,7 @@ def points_table(runs: pd.DataFrame, goal: Goal) -> pd.DataFrame:
     counts = pd.DataFrame({s.value: runs.status == s for s in Status}).groupby(runs.point).sum()
     trained = runs.status.isin(TRAINED)
     shown = trained | ((runs.status == Status.STOPPED) & ~runs.point.isin(runs.point[trained]))
-    grouped = runs[shown].groupby("point")[[*METRICS, *energies]]
+    grouped = runs[shown].groupby("point")[[name for name in runs if is_metric(str(name))]]
     scores = [grouped.mean(), grouped.min().add_suffix("_min"), grouped.max().add_suffix("_max")]
     scores[0][list(BOUNDS)] = grouped.mean(skipna=False)[list(BOUNDS)]
     points = pd.concat([points, counts, *scores], axis=1).copy()

@@ -1,5 +1,6 @@
 """A study folder as tables and figures."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,16 +9,14 @@ import pandas as pd
 
 from studyrunner.analysis import cuts, ranking
 from studyrunner.core.errors import InputError, suggest, warn
-from studyrunner.core.families import POD
+from studyrunner.core.families import POD, is_custom
 from studyrunner.data.sampling import sampling_of
 from studyrunner.search.goal import Goal
-from studyrunner.statistics.cuts import details_of_cut
 from studyrunner.store.folder import (
     BASELINE_ERRORS,
     BASELINES,
-    DETAILS,
-    TEST_ERRORS,
-    TEST_SCORES,
+    PREDICTOR_TEST,
+    TEST,
     StudyFolder,
 )
 from studyrunner.store.runs import RunTable
@@ -34,7 +33,8 @@ _LEADERS = 6
 class Results:
     """What a study has found so far. It reads the folder once; make a new one to see more."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, *, for_prediction: bool = False) -> None:
+        """`for_prediction` ranks the models by `prediction_error`, whatever the study's goal."""
         self.folder = StudyFolder.open(path)
         self.description = self.folder.description
         self.settings: dict[str, Any] = self.folder.manifest.study
@@ -42,10 +42,33 @@ class Results:
         self.objectives: list[str] = self.folder.manifest.objectives
         self.baselines = self.folder.optional(BASELINES)
         self.runs = RunTable(self.folder).frame()
-        if self.description.parameter_names and "prediction_error" not in self.runs:
-            self.runs["prediction_error"] = float("nan")
-        self.rule = Goal.of(self.folder)
+        for name in self.errors_of_uses:
+            self.runs[name] = self.runs.get(name, float("nan"))
+        self.rule, self.is_for_prediction = Goal.of(self.folder), for_prediction
+        if for_prediction:
+            self.rule = replace(self.rule, error="prediction_error")
         self.left_out: list[str] = []  # of the report, and why
+
+    @property
+    def errors_of_uses(self) -> list[str]:
+        """The columns of prediction, forecasts and own metrics that this study measures."""
+        named = [*self.objectives, *self.settings["search"].get("metrics", ())]
+        predicted = ["prediction_error"] if self.description.parameter_names else []
+        forecast = ["forecast_error"] if "forecast" in self.settings else []
+        return [*predicted, *forecast, *dict.fromkeys(filter(is_custom, named))]
+
+    @cached_property
+    def for_prediction(self) -> "Results | None":
+        """The same study as judged by its predictions, if it has parameters and another goal."""
+        if not self.description.parameter_names or self.rule.error == "prediction_error":
+            return None
+        return Results(self.folder.path, for_prediction=True)
+
+    @property
+    def predictor(self) -> "pd.Series[Any] | None":
+        """The row of the model that predicts best, in a study with parameters."""
+        leaders = (self.for_prediction or self).leading_runs
+        return leaders[0] if leaders and self.description.parameter_names else None
 
     def leave_out(self, why: str) -> None:
         if why not in self.left_out:
@@ -65,16 +88,27 @@ class Results:
     @cached_property
     def runs_and_cuts(self) -> pd.DataFrame:
         """`runs`, and a row for each size that an ordered run or POD can be cut to."""
-        if self.rule.error != "nmse":
-            return self.runs.assign(**{cuts.CUT_FROM: float("nan")})
-        manifest = self.folder.manifest
+        manifest, curve, pod = self.folder.manifest, self.baselines.get("pod", []), self._pod_cuts
+        if not curve or (self.runs.empty and manifest.planned_points):
+            pod = pod[:0]
+        if self.rule.error != "nmse":  # which is known for a few sizes of POD only
+            scored = pod.reindex(columns=[self.rule.error]).notna().any(axis=1)
+            return cuts.with_cuts(self.runs, [pod[scored]], curve)
         modes = int(max([manifest.most_latents, *self.runs.latent_dim]))
-        waiting = self.runs.empty and manifest.planned_points
         # The latents of a whole series are not to be counted against those of one snapshot.
-        of_series = any(sampling_of(model).spans_time for model in set(self.runs.model))
-        curve = self.baselines.get("pod", [])
-        pod_modes = 0 if waiting or of_series or not curve else modes
-        return cuts.with_cuts(self.folder, self.runs, curve, pod_modes=pod_modes)
+        if any(sampling_of(model).spans_time for model in set(self.runs.model)):
+            modes = 0
+        ordered = cuts.of_ordered_runs(self.folder, self.runs)
+        return cuts.with_cuts(self.runs, [*ordered, pod[:modes]], curve)
+
+    @cached_property
+    def _pod_cuts(self) -> pd.DataFrame:
+        return cuts.of_pod(self.folder)
+
+    @property
+    def pod_modes(self) -> int:
+        """The most that the POD model can have."""
+        return len(self._pod_cuts)
 
     @cached_property
     def all_points(self) -> pd.DataFrame:
@@ -121,6 +155,12 @@ class Results:
         return [self._median_run(p) for p in self.choices.drop_duplicates("model").point[:_LEADERS]]
 
     @property
+    def pictured_runs(self) -> "list[pd.Series[Any]]":
+        """The leading runs, and the model that predicts best."""
+        runs = [*self.leading_runs, *([] if self.predictor is None else [self.predictor])]
+        return list({(run.run_id, cuts.cut_size(run)): run for run in runs}.values())
+
+    @property
     def leaders(self) -> list[str]:
         return [str(run.run_id) for run in self.leading_runs]
 
@@ -149,18 +189,25 @@ class Results:
         if len(sizes):
             return self._median_run(sizes.point.iloc[0])
         # It does not compete in this study, but is there all the same.
-        modes = self.folder.manifest.most_latents
-        rows = cuts.with_cuts(
-            self.folder, self.runs[:0], self.baselines.get("pod", []), pod_modes=modes
-        )
+        sizes = self._pod_cuts[: self.folder.manifest.most_latents]
+        rows = cuts.with_cuts(self.runs[:0], [sizes], self.baselines.get("pod", []))
         if rows.empty:
             raise InputError(f"{self.folder.path} has no POD model yet. Launch the study again.")
         return rows.iloc[-1]
 
     def details(self, run: "pd.Series[Any]") -> "dict[str, NDArray[Any]]":
         """The arrays behind a run's or a cut's scores."""
-        details, size = self.folder.arrays(run.run_id, DETAILS), cuts.cut_size(run)
-        return details_of_cut(details, size) if size else details
+        return self.folder.details(run.run_id, cuts.cut_size(run))
+
+    def spectra(self, run_id: str | None = None) -> pd.DataFrame:
+        """Each latent's main frequency and its partner; by default the recommendation's."""
+        from studyrunner.analysis.spectra import spectra_of
+
+        return spectra_of(self, self.run(run_id)).table()
+
+    @property
+    def test_stem(self) -> str:
+        return PREDICTOR_TEST if self.is_for_prediction else TEST
 
     @property
     def test_key(self) -> str | None:
@@ -173,12 +220,12 @@ class Results:
     @property
     def test_scores(self) -> dict[str, float]:
         """The recommended run's scores on the test split, once the study has ended."""
-        return dict(self.folder.optional(TEST_SCORES).get(self.test_key or "", {}))
+        return dict(self.folder.optional(f"{self.test_stem}.json").get(self.test_key or "", {}))
 
     @property
     def test_errors(self) -> "dict[str, NDArray[Any]]":
         """The errors behind `test_scores`, for each sample; empty if the folder lacks them."""
-        stored = self.folder.optional_arrays(TEST_ERRORS)
+        stored = self.folder.optional_arrays(f"{self.test_stem}.npz")
         return stored if str(stored.get("run_id")) == self.test_key else {}
 
     @property

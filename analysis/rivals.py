@@ -117,6 +117,31 @@ class Rivals:
             contests[INTERPOLATIONS[key]] = contest
         return contests
 
+    def against(self, other: "Rivals", error: str) -> Contest:
+        """In the error of a use. A user's own has no samples, and so no interval."""
+        plain = Contest(self.scores[error], other.scores[error])
+        if error == "forecast_error":
+            return self.forecast_against(other._forecast_errors()) or plain
+        own, theirs = (
+            _prediction_errors([run.get("prediction_shares") for run in each.runs])
+            for each in (self, other)
+        )
+        if error != "prediction_error" or own is None or theirs is None:
+            return plain
+        return Contest.of_samples(own, theirs, np.arange(len(own)))
+
+    def forecast_against(self, baseline: NDArray[np.float64] | None) -> Contest | None:
+        """`baseline` is another forecast's `nmse` on each of the same snapshots."""
+        if baseline is None or (errors := self._forecast_errors()) is None:
+            return None
+        simulations = self.results.description.simulation[self.runs[0]["forecast_targets"]]
+        return Contest.of_samples(errors, baseline, simulations if self.by_simulation else None)
+
+    def _forecast_errors(self) -> NDArray[np.float64] | None:
+        if not self.runs or any("forecast_nmse" not in run for run in self.runs):
+            return None
+        return np.asarray(np.mean([run["forecast_nmse"] for run in self.runs], axis=0))
+
     @property
     def _suffix(self) -> str:
         return "_test" if self.role == TEST else ""

@@ -36,12 +36,18 @@ def recipe_text(results: Results) -> str:
 
 def rule_text(results: Results) -> str:
     goal = results.rule
-    target = f"the stated {number(goal.target)}" if goal.target else "1% of the variance"
+    near_best = (
+        f"within {number(goal.error_factor)}× of the best point's and explaining at least "
+        f"{100 * goal.variance_share:g}% as much"
+    )
+    limit = f"1% of the variance, or if higher, {near_best}"
+    if goal.target:
+        is_reached = error_limit(results) == goal.target
+        limit = "as stated" if is_reached else f"{near_best}, as nothing reaches the stated error"
     return (
         "Explained: the share of the validation variance, each field counting alike. Near best: "
         f"better than the training mean, with an nmse of at most {number(error_limit(results))}. "
-        f"That is {target}, or if higher, within {number(goal.error_factor)}× of the best point's "
-        f"and explaining at least {100 * goal.variance_share:g}% as much. Disentangled: "
+        f"That is {limit}. Disentangled: "
         f"an RMS correlation of at most {number(goal.correlation, 2)} among the needed latents, "
         "beyond what the held-out data leaves in doubt, and no pair of them above "
         f"{number(goal.pair_correlation, 2)}. A point with a collapsed or diverged seed "
@@ -84,17 +90,15 @@ def leading_points(results: Results, count: int) -> TextTable:
     ranked = ranked[~(ranked.model.duplicated() & (ranked.point < 0))]  # one cut of each model
     shown = ranked[(np.arange(len(ranked)) < count) | ~ranked.model.duplicated()]
     keys = results.curve_keys[2:]
-    predicts = ["prediction_error"] if results.description.parameter_names else []
-    metrics = [*predicts, "nmse", "pod_nmse", "rms_corr", "det_r_active", "active", "needed"]
+    uses = results.errors_of_uses
+    metrics = [*uses, "nmse", "pod_nmse", "rms_corr", "det_r_active", "active", "needed"]
     verdicts = ["against POD", "near best", "disentangled"]
     rows = [["model", "m", "weight", *keys, "seeds", "explained", *metrics, *verdicts]]
     for _, point in shown.iterrows():
         settings = [size_name(point), *(number(point[key]) for key in ("weight", *keys))]
         settings.append("–" if point.model == POD else number(point.finished))
         scores = [
-            with_range(point, name)
-            if name in (*predicts, "nmse", "rms_corr")
-            else number(point[name])
+            with_range(point, name) if name in (*uses, "nmse", "rms_corr") else number(point[name])
             for name in metrics
         ]
         rows.append(

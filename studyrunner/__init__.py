@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from studyrunner.analysis.results import Results
+    from studyrunner.commands.evaluating import evaluate
     from studyrunner.commands.exporting import export
     from studyrunner.commands.launching import launch
     from studyrunner.commands.loading import load_model, load_runs
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
     from studyrunner.models.penalties import Penalty
 
 __all__ = [
-    "InputError", "Penalty", "Results", "StudyError", "export", "launch", "load_model",
-    "load_runs", "report",
+    "InputError", "Penalty", "Results", "StudyError", "evaluate", "export", "launch",
+    "load_model", "load_runs", "report",
 ]  # fmt: skip
 
 _HOMES = {
@@ -25,6 +26,7 @@ _HOMES = {
     "Penalty": "models.penalties",
     "Results": "analysis.results",
     "StudyError": "core.errors",
+    "evaluate": "commands.evaluating",
     "export": "commands.exporting",
     "launch": "commands.launching",
     "load_model": "commands.loading",

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+import studyrunner
 from studyrunner.core import own_code
 from studyrunner.core.errors import InputError, StudyError
 
@@ -29,6 +30,14 @@ Latents = Annotated[
 Trust = Annotated[
     bool, Option("--trust", help="Allow code inside a study folder or model to be imported.")
 ]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A study folder, or an exported model.")]
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A file or a quoted pattern, laid out as the study's data.")
+]
+FieldFile = Annotated[Path, Option(metavar="FILE.h5")]
+At = Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Once per parameter.")]
+MoreAt = Annotated[list[str] | None, Argument(hidden=True)]  # --at a=1 b=2
+Extrapolate = Annotated[bool, Option("--extrapolate", help="Allow unsampled parameters.")]
 
 
 @app.command()
@@ -141,28 +150,105 @@ def export(
 
 
 @app.command()
-def predict(
-    folder: Folder,
-    at: Annotated[list[str], Option(metavar="NAME=VALUE", help="Once per parameter.")],
-    to: Annotated[Path, Option(metavar="FILE.h5")],
-    more: Annotated[list[str] | None, Argument(hidden=True)] = None,  # --at a=1 b=2
+def encode(
+    model: Model,
+    data: Data,
+    to: Annotated[Path, Option(metavar="z.parquet", help="Or a .csv file.")],
     run: RunId = None,
     latents: Latents = None,
-    extrapolate: Annotated[bool, Option("--extrapolate", help="Allow unsampled regions.")] = False,
+    trust: Trust = False,
+) -> None:
+    """Write the latents of new snapshots, a row for each."""
+    from studyrunner.commands.coding import encode_file
+
+    encode_file(studyrunner.load_model(model, run, latents=latents, trust=trust), data, to)
+    print(to)
+
+
+@app.command()
+def decode(
+    model: Model,
+    table: Annotated[Path, Argument(metavar="z.parquet", help="With columns z1, z2, ...")],
+    to: FieldFile,
+    run: RunId = None,
+    latents: Latents = None,
+    trust: Trust = False,
+) -> None:
+    """Write the fields of a table of latents, in the data's units."""
+    from studyrunner.commands.coding import decode_file
+
+    decode_file(studyrunner.load_model(model, run, latents=latents, trust=trust), table, to)
+    print(to)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    data: Data,
+    to: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="For each snapshot's errors; or .parquet.")
+    ] = None,
+    run: RunId = None,
+    latents: Latents = None,
+    trust: Trust = False,
+) -> None:
+    """Show a model's errors on new data beside POD's, and flag unfamiliar snapshots."""
+    from studyrunner.commands.evaluating import evaluate_file
+
+    loaded = studyrunner.load_model(model, run, latents=latents, trust=trust)
+    print(*evaluate_file(loaded, data, to), sep="\n")
+
+
+@app.command()
+def forecast(
+    model: Model,
+    steps: Annotated[int, Option(metavar="N")],
+    to: FieldFile,
+    data: Annotated[
+        str | None, Option("--from", metavar="DATA", help="Default: the study's own data.")
+    ] = None,
+    at: At = None,
+    more: MoreAt = None,
+    run: RunId = None,
+    latents: Latents = None,
+    extrapolate: Extrapolate = False,
+    trust: Trust = False,
+) -> None:
+    """Write the fields that follow the last snapshots of the data."""
+    from studyrunner.commands.forecasting import forecast_to_file
+    from studyrunner.commands.predicting import parse_assignments
+
+    place = parse_assignments([*(at or ()), *(more or ())])
+    loaded = studyrunner.load_model(model, run, latents=latents, trust=trust)
+    forecast_to_file(loaded, data, steps, to, place, extrapolate=extrapolate)
+    print(to)
+
+
+@app.command()
+def predict(
+    model: Model,
+    to: FieldFile,
+    at: At = None,
+    more: MoreAt = None,
+    at_table: Annotated[
+        Path | None, Option(metavar="cases.csv", help="A column per parameter, a row per case.")
+    ] = None,
+    run: RunId = None,
+    latents: Latents = None,
+    extrapolate: Extrapolate = False,
     trust: Trust = False,
 ) -> None:
     """Write a parametric model's fields at unseen parameters."""
-    from studyrunner.commands.predicting import parse_assignments, predict_to_file
+    from studyrunner.commands import predicting
 
-    predict_to_file(
-        folder,
-        parse_assignments([*at, *(more or ())]),
-        to,
-        run,
-        latents=latents,
-        extrapolate=extrapolate,
-        trust=trust,
-    )
+    place = predicting.parse_assignments([*(at or ()), *(more or ())])
+    if bool(place) == bool(at_table):
+        raise InputError("give either --at NAME=VALUE, once per parameter, or --at-table FILE.")
+    loaded = studyrunner.load_model(model, run, latents=latents, trust=trust)
+    if at_table:
+        predicting.predict_table_to_file(loaded, at_table, to, extrapolate=extrapolate)
+    else:
+        predicting.predict_to_file(loaded, place, to, extrapolate=extrapolate)
     print(to)
 
 

@@ -18,6 +18,7 @@ import torch
 from studyrunner.commands import planning
 from studyrunner.commands.establish import establish, share_basis
 from studyrunner.commands.reporting import conclude
+from studyrunner.commands.rescoring import rescore_runs
 from studyrunner.data.cache import prepare
 from studyrunner.search.ledger import Ledger
 from studyrunner.settings.data import Data
@@ -154,6 +155,7 @@ def opened(study, out, overrides=(), data=None):
         out.mkdir(parents=True, exist_ok=True)
         folder = establish(StudyFolder(out), plan.space, plan.snapshots, document.folder, None)
     share_basis(folder, plan.snapshots)
+    list(rescore_runs(folder, plan.snapshots))
     return folder, plan, Ledger(folder, retries=1)
 
 

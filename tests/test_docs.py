@@ -5,11 +5,13 @@ import shlex
 import subprocess
 import sys
 
+import h5py
+import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
 from studyrunner.commands import planning
-from tests.support import ROOT, cli
+from tests.support import COMMAND, ROOT, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -51,6 +53,21 @@ def test_the_python_examples_run(tmp_path):
     output = subprocess.check_output([sys.executable, "analysis.py"], cwd=tmp_path, text=True)
     assert "(200, 1, 64)\nUse POD with 2 modes" in output  # the example's wave is linear
     assert "The best autoencoder is UAE, m = 2" in output
+
+
+def test_a_raw_file_becomes_a_forecast(tmp_path):
+    make, use = blocks("docs/forecast.md", "python")
+    subprocess.run([sys.executable, "-c", make], cwd=tmp_path, check=True)
+    command = f'studyrunner() {{ {shlex.join(COMMAND)} "$@"; }}\n'
+    script = command + blocks("docs/forecast.md", "sh")[0]
+    output = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, text=True)
+    assert "frequency of 0.83 Hz" in output
+    assert "No snapshot is unlike the training data" in output
+    with h5py.File(tmp_path / "next.h5") as forecast, h5py.File(tmp_path / "later.h5") as truth:
+        assert np.var(forecast["u"][:] - truth["u"]) < 0.02 * np.var(truth["u"])
+        np.testing.assert_allclose(forecast["time"], truth["t"])
+    output = subprocess.check_output([sys.executable, "-c", use], cwd=tmp_path, text=True)
+    assert float(output.split()[0]) < 0.2
 
 
 def test_your_own_penalty_and_network_run_on_workers(tmp_path):

@@ -16,6 +16,8 @@ from studyrunner.analysis.view import Plane
 from studyrunner.analysis.words import number, point_name
 from studyrunner.core import files
 from studyrunner.core.errors import DamagedFileError
+from studyrunner.data import series
+from studyrunner.data.description import Description
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Scene:
     scale: float
     base: NDArray[Any]  # what is added to every picture: the mean, or zero with its mask
     label: str
+    steps: list[str]  # what the slider says of each frame
 
     def fluctuation(self, name: str) -> NDArray[Any]:
         values = self.stored[f"{name}_{self.place[0]}"]
@@ -40,10 +43,6 @@ class Scene:
     def field(self, name: str) -> NDArray[Any]:
         return np.asarray(self.fluctuation(name) + self.base)
 
-    @property
-    def times(self) -> list[str]:
-        return [f"t = {number(time, 5)}" for time in self.stored["times"][self.stored["frames"]]]
-
     def compared(self, name: str, title: str) -> Plot:
         """Truth, estimate and their difference."""
         truth, error = self.field("truth"), self.fluctuation(f"{name}_error") + 0 * self.base
@@ -53,24 +52,36 @@ class Scene:
             self.plane,
             values,
             ["Truth", title, "Error"],
-            self.times,
+            self.steps,
             self.label,
             start=len(truth) // 3,
         )
 
 
 def previews(results: Results) -> list[tuple[Any, dict[str, NDArray[Any]]]]:
-    paths = ((r, results.folder.preview(r.run_id, cut_size(r))) for r in results.leading_runs)
+    paths = ((r, results.folder.preview(r.run_id, cut_size(r))) for r in results.pictured_runs)
     try:
         return [(run, files.read_arrays(path)) for run, path in paths if path.exists()]
     except DamagedFileError as error:
         raise error.remedied("`studyrunner report` makes it anew.") from None
 
 
+def _steps(description: Description, stored: dict[str, NDArray[Any]]) -> list[str]:
+    """Each frame's time; for steady data, its parameters."""
+    if not (series.is_steady(description) and "simulations" in stored):
+        return [f"t = {number(time, 5)}" for time in stored["times"][stored["frames"]]]
+    places = description.parameters[stored["simulations"][stored["frames"]]]
+    names = description.parameter_names
+    return [
+        ", ".join(f"{n} = {number(v)}" for n, v in zip(names, at, strict=True)) for at in places
+    ]
+
+
 def scenes(results: Results) -> Iterator[Scene]:
     description, stored_runs = results.description, previews(results)
     planes = preview.shown_planes(description) if stored_runs else []
     for run, stored in stored_runs:
+        steps = _steps(description, stored)
         for number_, field in enumerate(preview.shown_fields(description)):
             mean, scale = description.mean[field].ravel(), float(description.scale[field])
             # Under a strong mean field, the fluctuations that the model learns would not show.
@@ -82,7 +93,7 @@ def scenes(results: Results) -> Iterator[Scene]:
                     ", ".join(filter(None, (description.fields[field], plane.name))),
                 )
                 base = plane.take(mean if weak else 0 * mean)
-                yield Scene(key, stored, plane, (index, number_), scale, base, label)
+                yield Scene(key, stored, plane, (index, number_), scale, base, label, steps)
 
 
 def _modes(scene: Scene) -> Iterator[tuple[tuple[str, ...], Plot]]:
@@ -119,7 +130,7 @@ def _suppressed(scene: Scene) -> Plot:
     whole = np.stack([scene.field("truth"), scene.field("reconstruction")])
     values = np.concatenate([whole, scene.field("suppressed")]).swapaxes(0, 1)
     titles = ["Truth", "All latents", *(f"z{i + 1} = 0" for i in scene.stored["rank_need"])]
-    return pictures(scene.plane, values, titles, scene.times, scene.label, start=len(values) // 3)
+    return pictures(scene.plane, values, titles, scene.steps, scene.label, start=len(values) // 3)
 
 
 def _suppression(results: Results, run: Any, stored: dict[str, NDArray[Any]]) -> Plot:
@@ -135,11 +146,12 @@ def _suppression(results: Results, run: Any, stored: dict[str, NDArray[Any]]) ->
 
 def figures(results: Results) -> Iterator[Figure]:
     shown, choices = list(scenes(results)), ("run", "field")
+    over_time = [] if series.is_steady(results.description) else previews(results)
     yield Figure(
         "reconstruction",
         "Fields",
         "Truth, reconstruction and error",
-        "Held-out snapshots, on one colour scale. The slider moves through time.",
+        "Held-out snapshots, on one colour scale. The slider moves from one to the next.",
         choices,
         {scene.key: scene.compared("reconstruction", "Reconstruction") for scene in shown},
     )
@@ -158,7 +170,7 @@ def figures(results: Results) -> Iterator[Figure]:
         "When each latent matters",
         "The error over time with one latent set to zero: where it rises, that latent is at work.",
         ("run",),
-        {(point_name(r),): _suppression(results, r, stored) for r, stored in previews(results)},
+        {(point_name(r),): _suppression(results, r, stored) for r, stored in over_time},
     )
     yield Figure(
         "suppressed",

@@ -22,6 +22,7 @@ from studyrunner.analysis.figures.robustness import by_size
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import model_name, number, point_name
 from studyrunner.core.families import family_of
+from studyrunner.data import series
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.data.sampling import sampling_of
 from studyrunner.statistics.latents import ACTIVE
@@ -257,7 +258,7 @@ def figures(results: Results) -> Iterator[Figure]:
         {
             (point_name(r),): _trajectories(results, r, d)
             for r, d in leaders
-            if not sampling_of(r.model).spans_time
+            if not (sampling_of(r.model).spans_time or series.is_steady(results.description))
         },
     )
     yield Figure(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from studyrunner.analysis.figures.canvas import BLACK, GREY, Canvas, colour, of_model, symbol, text
 from studyrunner.analysis.words import point_name
-from studyrunner.core.metrics import METRICS, Kind
+from studyrunner.core.metrics import Kind, metric_of
 from studyrunner.data.sampling import sampling_of
 
 _LEGEND = {
@@ -57,9 +57,9 @@ def mark(
 
 
 def metric_axis(canvas: Canvas, panel: int, which: str, metric: str, title: str = "") -> None:
-    if METRICS[metric].is_error:
+    if metric_of(metric).is_error:
         canvas.axis(panel, which, title, log=True)
-    elif METRICS[metric].kind is Kind.DETERMINANT:
+    elif metric_of(metric).kind is Kind.DETERMINANT:
         canvas.axis(panel, which, title, range=[-0.04, 1.04])
     else:
         canvas.axis(panel, which, title, rangemode="tozero")

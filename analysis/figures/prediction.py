@@ -16,11 +16,12 @@ from studyrunner.analysis.figures.canvas import (
     of_model,
     text,
 )
-from studyrunner.analysis.figures.latents import Details, leader_details
+from studyrunner.analysis.figures.latents import Details
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import INTERPOLATIONS
 from studyrunner.analysis.words import point_name
-from studyrunner.core.families import family_of
+from studyrunner.core.families import POD, family_of
+from studyrunner.data import series
 from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.data.sampling import sampling_of
 
@@ -34,14 +35,17 @@ def _over_parameters(results: Results, leaders: list[tuple[Any, Details]]) -> Pl
     titles = [f"Prediction error against {name}" for name in names]
     mapped = len(names) > 1
     canvas = Canvas(
-        titles + ["Where the recommended run errs"] * mapped,
+        titles + ["Where the best of them errs"] * mapped,
         min(3, len(names) + mapped),
         280,
         right=80,
     )
     for panel, name in enumerate(names):
         for run, details in leaders:
-            trace = of_model(run.model) | {"name": text(point_name(run)), "mode": "markers"}
+            trace = of_model(run.model)
+            trace |= {"name": text(point_name(run)), "mode": "markers"}
+            if run.model == POD and not _is_predictor(results, run):
+                trace["marker"]["symbol"] += "-open"
             canvas.add(panel, trace, x=held[:, panel], y=details["prediction_errors"])
         for (key, found), shape in zip(
             results.baselines.get("prediction", {}).items(), ("x-thin", "cross-thin"), strict=False
@@ -122,8 +126,14 @@ def _group_divergence(run: Any, details: Details) -> Plot:
     return canvas.plot()
 
 
+def _is_predictor(results: Results, run: Any) -> bool:
+    return results.predictor is not None and point_name(run) == point_name(results.predictor)
+
+
 def figures(results: Results) -> Iterator[Figure]:
-    leaders = [(r, own) for r, own in leader_details(results) if "prediction_errors" in own]
+    best_first = sorted(results.pictured_runs, key=lambda run: not _is_predictor(results, run))
+    details = [(run, results.details(run)) for run in best_first]
+    leaders = [(run, own) for run, own in details if "prediction_errors" in own]
     yield Figure(
         "group_kl",
         "Latents",
@@ -147,7 +157,8 @@ def figures(results: Results) -> Iterator[Figure]:
         (),
         {(): _over_parameters(results, leaders)},
     )
-    if shown := fields.previews(results):
+    is_steady = series.is_steady(results.description)
+    if not is_steady and (shown := fields.previews(results)):
         yield Figure(
             "histories",
             "Prediction",
@@ -156,11 +167,15 @@ def figures(results: Results) -> Iterator[Figure]:
             (),
             {(): _histories(results, shown)},
         )
+    best = point_name(leaders[0][0])
+    scenes = sorted(fields.scenes(results), key=lambda scene: scene.key[0] != best)
     yield Figure(
         "prediction",
         "Prediction",
         "Predicted and true fields",
-        "The first held-out simulation. The slider moves through time.",
+        "The slider moves from one held-out simulation to the next."
+        if is_steady
+        else "The first held-out simulation. The slider moves through time.",
         ("run", "field"),
-        {s.key: s.compared("prediction", "Prediction") for s in fields.scenes(results)},
+        {scene.key: scene.compared("prediction", "Prediction") for scene in scenes},
     )

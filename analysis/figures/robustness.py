@@ -9,7 +9,7 @@ from studyrunner.analysis import ranking
 from studyrunner.analysis.figures import marks
 from studyrunner.analysis.figures.canvas import BLACK, GREY, Canvas, Figure, Plot, colour, of_model
 from studyrunner.analysis.results import Results
-from studyrunner.core.metrics import METRICS, Kind
+from studyrunner.core.metrics import Kind, metric_of
 from studyrunner.data.description import VALIDATION
 from studyrunner.data.sampling import sampling_of
 from studyrunner.store.points import KINDS
@@ -42,9 +42,9 @@ def by_size(results: Results, points: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
     size = int(points.latent_dim.iloc[0]) if points.latent_dim.nunique() == 1 else None
     metrics = [results.rule.error, "rms_corr", "det_r", "active", "needed", "det_r_active"]
-    titles = {name: METRICS[name].title for name in metrics}
+    titles = {name: metric_of(name).title for name in metrics}
     if size == 2:
-        metrics = [metric for metric in metrics if METRICS[metric].kind is not Kind.DETERMINANT]
+        metrics = [metric for metric in metrics if metric_of(metric).kind is not Kind.DETERMINANT]
         titles["rms_corr"] = "Correlation |r|"
     canvas = Canvas([titles[metric] for metric in metrics], 2 if size == 2 else 3)
     weighted, plain = points[points.weight > 0], points[(points.model == "ae") & points.eligible]
@@ -96,7 +96,7 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
 
 
 def _against_size(results: Results, points: pd.DataFrame) -> Plot:
-    canvas = Canvas([METRICS["nmse"].title, METRICS["needed"].title], 2, 280)
+    canvas = Canvas([metric_of("nmse").title, metric_of("needed").title], 2, 280)
     marks.pod_curves(canvas, results.baselines, points.model, max(points.latents.max(), 10))
     for panel, metric in enumerate(("nmse", "needed")):
         marks.mark(canvas, panel, points, "latents", metric)

@@ -25,13 +25,13 @@ from studyrunner.analysis.figures.canvas import (
 )
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import model_name
-from studyrunner.core.metrics import METRICS
+from studyrunner.core.metrics import metric_of
 
 _FEWEST_FOR_IMPORTANCE = 8
 
 
 def costs(points: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
-    return points[metrics] * [-1 if METRICS[metric].maximised else 1 for metric in metrics]
+    return points[metrics] * [-1 if metric_of(metric).maximised else 1 for metric in metrics]
 
 
 def _optuna_study(results: Results, points: pd.DataFrame, *, one_weight: bool) -> optuna.Study:
@@ -56,17 +56,20 @@ def _optuna_study(results: Results, points: pd.DataFrame, *, one_weight: bool) -
             )
     scores = points[results.objectives]
     worst = {
-        o: scores[o].min() if METRICS[o].maximised else scores[o].max() for o in results.objectives
+        o: scores[o].min() if metric_of(o).maximised else scores[o].max()
+        for o in results.objectives
     }
     scores = scores.fillna(worst).fillna(1)
     scores = scores.apply(
-        lambda s: np.log10(s.clip(lower=1e-300)) if METRICS[str(s.name)].is_error else s
+        lambda s: np.log10(s.clip(lower=1e-300)) if metric_of(str(s.name)).is_error else s
     )
     study = optuna.create_study(
-        directions=[METRICS[o].direction for o in results.objectives],
+        directions=[metric_of(o).direction for o in results.objectives],
         sampler=optuna.samplers.RandomSampler(),
     )
-    study.set_metric_names([f"log10 {o}" if METRICS[o].is_error else o for o in results.objectives])
+    study.set_metric_names(
+        [f"log10 {o}" if metric_of(o).is_error else o for o in results.objectives]
+    )
     settings = pd.DataFrame({name: columns[name] for name in kinds}).to_dict("records")
     for row, values, sound in zip(
         settings, scores.to_numpy().tolist(), points.eligible, strict=True
@@ -140,7 +143,9 @@ def _front_and_history(results: Results, points: pd.DataFrame) -> Plot:
     for panel, objective in enumerate(results.objectives, 1):
         marks.mark(canvas, panel, points, "point", objective, ranges=False)
         best = (
-            sound[objective].cummax() if METRICS[objective].maximised else sound[objective].cummin()
+            sound[objective].cummax()
+            if metric_of(objective).maximised
+            else sound[objective].cummin()
         )
         line = {"color": BLACK, "width": 1, "shape": "hv"}
         canvas.add(
@@ -163,7 +168,7 @@ def _importances(results: Results, points: pd.DataFrame) -> Plot:
     )
     canvas.layout["margin"]["l"] = 120
     for panel, objective in enumerate(results.objectives):
-        sign = -1 if METRICS[objective].maximised else 1
+        sign = -1 if metric_of(objective).maximised else 1
 
         def target(trial: optuna.trial.FrozenTrial, panel: int = panel, sign: int = sign) -> float:
             return float(sign * trial.values[panel])

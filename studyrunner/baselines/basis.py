@@ -16,16 +16,18 @@ from studyrunner.data.description import UNUSED, VALIDATION
 from studyrunner.data.snapshots import BLOCK_VALUES, Samples, Snapshots
 
 _FLOOR = 1e-3  # the training data's `nmse` that a modal network's modes may leave
+_PARAMETRIC_FLOOR = 1e-7  # that the stored modes may leave: interpolation can be nearly exact
 _FEWEST_ROWS = 16  # of snapshots for each pass over the modes
 
 
 def find_basis(snapshots: Snapshots, modes: int, *, modal: bool) -> BasisSummary:
     """A basis in the cache, with at least so many modes; for `modal` networks, all they need."""
     modes = max(modes, FEWEST_MODES)
-    pointer = snapshots.folder / f"modes-{modes}-{int(modal)}.txt"
+    most = MOST_MODES if modal or snapshots.description.parameter_names else FEWEST_MODES
+    pointer = snapshots.folder / f"modes-{modes}-{most}.txt"
     with locks.exclusive(snapshots.folder / f"{BASIS}.lock"):
         found = pointer.exists() and summary_at(cached_stem(snapshots.folder, pointer.read_text()))
-        summary = found or _make(snapshots, modes, MOST_MODES if modal else FEWEST_MODES)
+        summary = found or _make(snapshots, modes, most)
         files.write(pointer, summary.digest, durable=False)
     return summary
 
@@ -34,16 +36,18 @@ def stored_modes(modes: Matrix, tiles: Tiles) -> ModeSource:
     return lambda span, count: modes[:count, span] * tiles.root[span]
 
 
-def _rank(pod: Pod, most: int) -> int:
+def _rank(pod: Pod, floor: float, most: int) -> int:
     """The fewest modes that leave little, rounded up."""
-    enough = int(np.count_nonzero(pod.unexplained > _FLOOR))
+    enough = int(np.count_nonzero(pod.unexplained > floor))
     return min(FEWEST_MODES * max(1, math.ceil(enough / FEWEST_MODES)), most, pod.rank)
 
 
 def _make(snapshots: Snapshots, wanted: int, most_rank: int) -> BasisSummary:
     samples, tiles = snapshots.samples, Tiles(snapshots.samples)
     pod = Pod(tiles, wanted, most_rank)
-    rank = _rank(pod, most_rank)
+    rank = _rank(pod, _FLOOR, most_rank)
+    if snapshots.description.parameter_names:
+        wanted = max(wanted, _rank(pod, _PARAMETRIC_FLOOR, most_rank))
     count = min(max(rank, wanted), pod.rank)
     machine.check_disk(
         snapshots.folder, 4 * count * len(tiles.root), "the POD modes", machine.MOVE_CACHE

@@ -1,6 +1,7 @@
 """What the models must beat: POD, and for parametric data plain interpolation."""
 
 import contextlib
+import shutil
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,14 +16,14 @@ from studyrunner.core import files, machine
 from studyrunner.core.errors import DamagedFileError
 from studyrunner.core.families import POD
 from studyrunner.core.model_spec import ModelSpec
-from studyrunner.data.basis import Basis, cached_stem, copy_basis, summary_at
+from studyrunner.data import series
+from studyrunner.data.basis import Basis, cached_stem, copy_basis
 from studyrunner.data.description import TEST, TRAINING, UNUSED, VALIDATION, Description
-from studyrunner.data.interpolation import enclosing_weights, radial_weights
-from studyrunner.data.neighbours import blend
-from studyrunner.data.prediction_error import PredictionErrors, prediction_errors
+from studyrunner.data.prediction_error import Predictor, prediction_errors
 from studyrunner.data.sampling import BY_SERIES, BY_SNAPSHOT, sampling_of
 from studyrunner.data.snapshots import Samples, Snapshots
 from studyrunner.statistics.cuts import cut_details
+from studyrunner.statistics.interpolation import LINEAR, RBF, Method, weigher
 from studyrunner.statistics.latents import Latents
 from studyrunner.store import weights
 from studyrunner.store.folder import (
@@ -36,8 +37,6 @@ from studyrunner.store.folder import (
 from studyrunner.store.points import Point
 
 _FEWEST_MODES = 20
-# With all its modes, POD with interpolated coefficients equals that interpolation of the fields.
-INTERPOLATIONS = {"linear": enclosing_weights, "pod_rbf": radial_weights}
 _SUFFIXES = {VALIDATION: "", TEST: "_test"}
 
 Summary = dict[str, Any]  # as in baselines.json
@@ -85,20 +84,26 @@ def _correlations(coefficients: NDArray[np.float64]) -> list[float | None]:
     return [None if np.isnan(value) else value for value in found]
 
 
-def _interpolation(snapshots: Snapshots, role: int, method: str) -> PredictionErrors:
-    description = snapshots.description
+def _predictors(snapshots: Snapshots, basis: Basis) -> dict[str, Predictor]:
+    """Linear interpolation of the fields, and thin-plate splines of POD's coefficients."""
+    description, length = snapshots.description, series.common_length(snapshots.description)
     training = description.simulations(TRAINING)
+    linear, radial = (weigher(Method(n), description.parameters[training]) for n in (LINEAR, RBF))
+    coefficients = series.histories(description, basis.coefficients).astype(float)
 
-    class Filled:
-        def __getitem__(self, rows: NDArray[np.intp]) -> Any:
-            return np.nan_to_num(snapshots.samples.values[rows], copy=False)
+    def fields(simulation: int) -> NDArray[np.float32]:
+        values = snapshots.samples.values[series.members(description, simulation)]
+        return series.resample(np.nan_to_num(values, copy=False), length)
 
-    def predict(place: NDArray[np.float64]) -> NDArray[np.float32]:
-        weights = INTERPOLATIONS[method](description.parameters[training], place)
-        near = {int(s): float(w) for s, w in zip(training, weights, strict=True) if w}
-        return blend(description, Filled(), near)
+    def by_neighbours(place: NDArray[np.float64]) -> NDArray[np.float32]:
+        near = zip(training[(shares := linear(place)) != 0], shares[shares != 0], strict=True)
+        return np.asarray(sum(float(share) * fields(each) for each, share in near))
 
-    return prediction_errors(snapshots, role, predict)
+    def by_modes(place: NDArray[np.float64]) -> NDArray[np.float32]:
+        blended = np.tensordot(radial(place), coefficients, 1).astype(np.float32)
+        return np.asarray(blended @ basis.modes).reshape(-1, *description.shape)
+
+    return {"linear": by_neighbours, "pod_rbf": by_modes}
 
 
 def _compute(
@@ -113,9 +118,10 @@ def _compute(
             BY_SERIES.pod_name, BY_SERIES.samples(snapshots), every
         )
         summary, errors = summary | series_summary, errors | series_errors
+    predictors = _predictors(snapshots, basis) if description.parameter_names else {}
     for role, suffix in _SUFFIXES.items():
-        if description.parameter_names and len(description.indices(role)):
-            found = {name: _interpolation(snapshots, role, name) for name in INTERPOLATIONS}
+        if predictors and len(description.indices(role)):
+            found = {n: prediction_errors(snapshots, role, own) for n, own in predictors.items()}
             summary[f"prediction{suffix}"] = {
                 name: {"error": own.pooled, "per_simulation": own.per_simulation.tolist()}
                 for name, own in found.items()
@@ -143,8 +149,7 @@ def _basis(folder: StudyFolder, snapshots: Snapshots, modes: int) -> Basis:
     """A study with modal networks has had its basis from the start. Any other gets one now."""
     if not folder.manifest.basis:
         summary = find_basis(snapshots, modes, modal=False)
-        if summary_at(folder.basis) != summary:
-            copy_basis(cached_stem(snapshots.folder, summary.digest), folder.basis)
+        copy_basis(summary, cached_stem(snapshots.folder, summary.digest), folder.basis)
     return Basis.open(folder.basis)
 
 
@@ -157,6 +162,8 @@ def write_baselines(folder: StudyFolder, snapshots: Snapshots, largest: Sequence
     whole_series = any(sampling_of(point.model) is BY_SERIES for point in points)
     with threadpool_limits(max(1, machine.cpus() // 4), user_api="blas"):
         basis = _basis(folder, snapshots, modes)
+        if snapshots.description.parameter_names:  # POD predicts with all its modes
+            modes = max(modes, basis.summary.modes)
         summary, errors, details = _cached(snapshots, basis, modes, whole_series)
     files.write(folder.path / BASELINE_ERRORS, files.pack(errors))
     files.write_json(folder.path / BASELINES, summary)
@@ -167,6 +174,9 @@ def _write_pod_model(folder: StudyFolder, basis: Basis, details: SampleErrors) -
     """The files that a trained run has. POD's only weights are the basis."""
     description, modes = folder.description, len(details["deviation"])
     spec = ModelSpec.of_pod(description.shape, modes, basis.summary.digest)
+    with contextlib.suppress(DamagedFileError):
+        if weights.read_header(folder.run(POD) / WEIGHTS)["spec"]["basis"] != spec.basis:
+            shutil.rmtree(folder.run(POD))  # with what was fitted to the other modes
     z = np.where((description.role == UNUSED)[:, None], np.nan, basis.coefficients[:, :modes])
     files.write(folder.run(POD) / WEIGHTS, safetensors.numpy.save({}, weights.metadata(spec, None)))
     files.write(folder.run(POD) / LATENTS, files.pack({"z": z}))

@@ -17,7 +17,7 @@ from studyrunner.core import files, machine, own_code
 from studyrunner.core.errors import InputError, warn
 from studyrunner.core.families import POD
 from studyrunner.data import series
-from studyrunner.data.basis import cached_stem, copy_basis, summary_at
+from studyrunner.data.basis import cached_stem, copy_basis
 from studyrunner.data.description import VALIDATION, Description
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.search.older_epochs import kept_epochs
@@ -116,17 +116,15 @@ def _keeps_values(before: Space, now: Space, name: str) -> bool:
 def share_basis(folder: StudyFolder, snapshots: Snapshots) -> None:
     """Workers find the folder's basis beside the snapshots, in a cache that may be a new one."""
     if basis := folder.manifest.basis:
-        cached = cached_stem(snapshots.folder, basis.digest)
-        if summary_at(cached) != basis:
-            copy_basis(folder.basis, cached)
+        copy_basis(basis, folder.basis, cached_stem(snapshots.folder, basis.digest))
 
 
 def _reference(snapshots: Snapshots) -> dict[str, Any]:
     """Held-out snapshots for the report's pictures: a simulation, or part of a series."""
     description = snapshots.description
-    simulation = description.simulations(VALIDATION)[0]
-    members = series.members(description, simulation)
-    members = members[description.role[members] == VALIDATION]
+    members = description.indices(VALIDATION)
+    if not series.is_steady(description):  # whose pictures are of several simulations
+        members = members[description.simulation[members] == description.simulation[members[0]]]
     count = min(len(members), _REFERENCE_FRAMES, max(3, _REFERENCE_VALUES // description.mean.size))
     whole = np.linspace(0, len(members) - 1, count).round().astype(int)
     chosen = members[whole] if description.simulation.any() else members[:count]
@@ -179,8 +177,8 @@ def establish(
     older_epochs = kept_epochs(folder) if known and folder.points() else {}
     space = space.changed(older_epochs=older_epochs)
     basis = space.networks.basis
-    if basis and summary_at(folder.basis) != basis:
-        copy_basis(cached_stem(snapshots.folder, basis.digest), folder.basis)
+    if basis:
+        copy_basis(basis, cached_stem(snapshots.folder, basis.digest), folder.basis)
     if resumed and folder.manifest.basis not in (None, basis):
         repair.retrain_modal_runs(folder)
     manifest = Manifest(

@@ -22,6 +22,7 @@ from studyrunner.commands.establish import (
 from studyrunner.commands.planning import Plan, Settings
 from studyrunner.core import machine, own_code
 from studyrunner.core.errors import InputError
+from studyrunner.core.uses import Asked
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.execution import backends, capacity
 from studyrunner.execution.backends.backend import Backend, RemoteCluster
@@ -174,6 +175,11 @@ def _prepare_report(folder: StudyFolder, snapshots: Snapshots) -> None:
         importlib.import_module("studyrunner.commands.previews")
 
 
+def _interrupted(folder: StudyFolder, console: Console) -> Launched:
+    console.say(f"Stopped. Repeat the command to resume {folder.path}.")
+    return Launched(folder.path, State.INTERRUPTED)
+
+
 def carry_out(
     driver: Driver,
     folder: StudyFolder,
@@ -184,6 +190,12 @@ def carry_out(
 ) -> Launched:
     """Run what is missing in a prepared folder, and report on it."""
     share_basis(folder, snapshots)
+    if folder.study.asked != Asked() and folder.run_ids():
+        from studyrunner.commands.rescoring import rescore_runs
+
+        with console.working("Scoring the saved runs"):
+            if any(caught for _ in rescore_runs(folder, snapshots)):
+                return _interrupted(folder, console)
     baselines = _in_background(lambda: _prepare_report(folder, snapshots))
     reporting, reported = baselines, time.monotonic()
 
@@ -203,8 +215,7 @@ def carry_out(
         while not (caught or (baselines.done() and reporting.done())):
             time.sleep(0.05)
     if state == State.INTERRUPTED or not baselines.done():
-        console.say(f"Stopped. Repeat the command to resume {folder.path}.")
-        return Launched(folder.path, State.INTERRUPTED)
+        return _interrupted(folder, console)
     baselines.result()
     from studyrunner.commands.reporting import conclude
 

@@ -87,25 +87,32 @@ class Plan:
         return max(map(capacity.run_memory, sized), default=0)
 
 
+def _import_own(name: str, folder: Path, key: Key, arguments: int = 3) -> Any:
+    """`arguments` is how many it takes, if it is a function."""
+    try:
+        if name.startswith("__main__:"):
+            raise ImportError("workers cannot import the script that launched them")
+        named_by = own_code.enclosing_study(folder)
+        places = own_code.admit(name, [folder, Path.cwd()], named_by=named_by, arguments=arguments)
+        sys.path += [place for place in places if place not in sys.path]
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError) as error:
+        problem = f"cannot import {name} ({error}). Put its module beside the study file."
+        raise InputError(problem, key) from error
+    except InputError as error:
+        raise InputError(str(error), key) from None
+
+
 def _check_own_code(study: Study, folder: Path) -> None:
-    named: list[tuple[Key, str]] = [(("search", "model", m), m) for m in study.search.models]
-    for key, name in named + [(("network",), network) for network in own_networks(study)]:
-        if is_custom(name):
-            try:
-                if name.startswith("__main__:"):
-                    raise ImportError("workers cannot import the script that launched them")
-                named_by = own_code.enclosing_study(folder)
-                places = own_code.admit(name, [folder, Path.cwd()], named_by=named_by)
-                sys.path += [place for place in places if place not in sys.path]
-                found = pkgutil.resolve_name(name)
-                is_penalty = isinstance(found, type) and issubclass(found, Penalty)
-                if key != ("network",) and not is_penalty:
-                    raise InputError(f"{name} is no subclass of studyrunner.Penalty. Make it one.")
-            except (ImportError, AttributeError) as error:
-                problem = f"cannot import {name} ({error}). Put its module beside the study file."
-                raise InputError(problem, key) from error
-            except InputError as error:
-                raise InputError(str(error), key) from None
+    for name in filter(is_custom, study.search.models):
+        found = _import_own(name, folder, key := ("search", "model", name))
+        if not (isinstance(found, type) and issubclass(found, Penalty)):
+            raise InputError(f"{name} is no subclass of studyrunner.Penalty. Make it one.", key)
+    for name in own_networks(study):
+        _import_own(name, folder, ("network",))
+    for name in study.asked.own_metrics:
+        setting = "metrics" if name in (study.search.metrics or ()) else "objectives"
+        _import_own(name, folder, ("search", setting), arguments=2)
 
 
 def _with_its_old_network(study: Study, folder: StudyFolder) -> Study:
@@ -146,6 +153,10 @@ def make_plan(
         raise InputError(str(error), error.key or ("data", "path")) from None
     with console.working("Reading and standardising the data"):
         snapshots = prepare(smaller.data, arrays)
+    if study.asked.own_metrics:
+        from studyrunner.training.uses.own_metrics import rehearse
+
+        rehearse(study.asked.own_metrics, snapshots)
     with console.working("Finding the POD modes"):
         basis = _basis(study, snapshots, resumed) if needs_basis(study) else None
     margins = batch_margins(filter(is_custom, study.search.models))

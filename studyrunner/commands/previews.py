@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from studyrunner.analysis import preview
-from studyrunner.commands.loading import Chosen
+from studyrunner.commands.reduced_model import ReducedModel
 from studyrunner.core import files
 from studyrunner.core.errors import DamagedFileError
 from studyrunner.data import series
-from studyrunner.models.trained import Model, decode_steps
-from studyrunner.statistics.cuts import details_of_cut
-from studyrunner.store.folder import DETAILS, LATENTS, REFERENCE, RELAUNCH
+from studyrunner.models.trained import decode_steps
+from studyrunner.statistics.errors import snapshot_nmse
+from studyrunner.store.folder import REFERENCE, RELAUNCH, StudyFolder
+from studyrunner.store.saved import Chosen
 
 Array = NDArray[Any]
 _GREEDY_POOL, _PROBES = 12, 3
@@ -21,50 +22,51 @@ _GREEDY_POOL, _PROBES = 12, 3
 class Explorer:
     """A run's decoder, aimed at the study's reference snapshots. Values are standardised."""
 
-    def __init__(self, chosen: Chosen, model: Model) -> None:
-        folder = chosen.folder
+    def __init__(self, folder: StudyFolder, model: ReducedModel) -> None:
         self.description = description = folder.description
         self.model = model
-        self.details = folder.arrays(chosen.run_id, DETAILS)
-        if chosen.latents:
-            self.details = details_of_cut(self.details, chosen.latents)
+        self.details = model.details()
         try:
             reference = files.read_arrays(folder.path / REFERENCE)
         except DamagedFileError as error:
             raise error.remedied(RELAUNCH) from None
         self.indices, self.truth = reference["indices"], reference["values"]
-        self.simulation = int(description.simulation[self.indices[0]])
-        self._members = series.members(description, self.simulation)
+        self._simulations = np.unique(description.simulation[self.indices])  # several if steady
         sampling = model.sampling
-        self.latents = folder.arrays(chosen.run_id, LATENTS)["z"][:, : model.latent_dim]
+        self.latents = model.latents
         self.z = self.latents[sampling.samples_holding(description, self.indices)]
         self._range = self.latents[sampling.roles(description) == sampling.judged_role]
         self._spans_time = sampling.spans_time  # then one row of latents gives every snapshot
         self._frame = len(self.indices) // 3
+        self._step = self._frame // len(self._simulations)  # of a simulation's own snapshots
 
     def history(self, z: Array) -> Array:
-        """A whole simulation's latents, decoded at the reference snapshots' times."""
-        steps = decode_steps(self.model.network, self.model.spec, z)
-        return series.resample(steps, len(self._members))[
-            np.searchsorted(self._members, self.indices)
-        ]
+        """A whole simulation's latents, decoded at its reference snapshots' times."""
+        members = series.members(self.description, self._simulations[0])
+        steps = series.resample(decode_steps(self.model.network, self.model.spec, z), len(members))
+        return steps[np.isin(members, self.indices)]
 
     def decode(self, z: Array) -> Array:
-        return (
-            self.history(z)
-            if self._spans_time
-            else decode_steps(self.model.network, self.model.spec, z)
-        )
+        if self._spans_time:
+            return np.concatenate([self.history(row[None]) for row in z])
+        return decode_steps(self.model.network, self.model.spec, z)
+
+    def predicted(self) -> Array:
+        """The reference snapshots, from their parameters alone."""
+        places = self.description.parameters[self._simulations]
+        return np.concatenate([self.history(self.model.predictor.latents(at)) for at in places])
+
+    def forecast(self) -> Array:
+        """The reference snapshots as the scored rollouts give them, or take them as given."""
+        targets, z = self.details["forecast_targets"], self.details["forecast_latents"]
+        estimate, reached = self.truth.copy(), np.isin(self.indices, targets)
+        if reached.any():
+            estimate[reached] = self.decode(z[np.isin(targets, self.indices)])
+        return estimate
 
     def errors(self, estimate: Array) -> Array:
         """`nmse` of each reference snapshot."""
-        varies = self.description.scale > 0
-        squares = ((estimate - self.truth) ** 2 * self.description.cell_sizes)[:, varies]
-        sizes = (~np.isnan(self.truth) * self.description.cell_sizes)[:, varies]
-        space = tuple(range(2, squares.ndim))
-        return np.asarray(
-            (np.nansum(squares, space) / np.maximum(sizes.sum(space), 1e-30)).mean(axis=1)
-        )
+        return snapshot_nmse(estimate - self.truth, self.description)
 
     def with_only(self, kept: list[int]) -> Array:
         return self.decode(self.z * np.isin(np.arange(self.z.shape[1]), kept))
@@ -100,20 +102,21 @@ class Explorer:
         z = np.tile(held.get(base, 0 * self.z[0]), (preview.STEPS, 1)).astype(np.float32)
         z[:, latent] = self.levels(latent)
         return (
-            np.array([self.history(row[None])[self._frame] for row in z])
+            np.array([self.history(row[None])[self._step] for row in z])
             if self._spans_time
             else self.decode(z)
         )
 
 
-def write_preview(chosen: Chosen, model: Model) -> None:
-    run, description = Explorer(chosen, model), model.description
+def write_preview(chosen: Chosen, model: ReducedModel) -> None:
+    run, description = Explorer(chosen.folder, model), model.description
     planes, fields = preview.shown_planes(description), preview.shown_fields(description)
     frames = np.unique(np.linspace(0, len(run.indices) - 1, preview.FRAMES).round().astype(int))
     rankings = run.rankings()
     swept = list(dict.fromkeys(latent for rank in rankings.values() for latent in rank))
     stored: dict[str, Array] = {f"rank_{name}": np.array(rank) for name, rank in rankings.items()}
     stored |= {"times": description.time[run.indices], "frames": frames, "swept": np.array(swept)}
+    stored["simulations"] = description.simulation[run.indices]
     stored["levels"] = np.array([run.levels(latent) for latent in swept])
     pictures: dict[str, list[Array]] = {}
 
@@ -126,12 +129,7 @@ def write_preview(chosen: Chosen, model: Model) -> None:
 
     estimates = {"reconstruction": run.decode(run.z)}
     if description.parameter_names:
-        place = description.parameters[run.simulation]
-        estimates["prediction"] = run.history(
-            run.model.sampling.predicted_latents(
-                description, run.latents, run.model.spec.groups, place
-            )
-        )
+        estimates["prediction"] = run.predicted()
         liveliness = np.nan_to_num(run.truth.std(axis=0)).ravel()
         lively = np.flatnonzero(liveliness >= 0.7 * liveliness.max())
         stored["probes"] = probes = lively[
@@ -139,6 +137,8 @@ def write_preview(chosen: Chosen, model: Model) -> None:
         ]
         for name, values in (("true", run.truth), ("predicted", estimates["prediction"])):
             stored[f"{name}_histories"] = values.reshape(len(values), -1)[:, probes]
+    if "forecast_latents" in run.details:
+        estimates["forecast"] = run.forecast()
     keep("truth", run.truth[frames])
     for name, estimate in estimates.items():
         keep(name, estimate[frames])

@@ -44,7 +44,7 @@ def with_less_data(study: Study, arrays: Mapping[str, Array] | None) -> Study:
         cost = max(plan.multiplications(10) for plan in plans)
         affordable = min(_WORK / (cost * POINTS * _AIMED_EPOCHS), SNAPSHOTS)
     limit = int(min(max(affordable, 256), data.limit or math.inf))
-    if source.count <= limit * 1.25:
+    if source.count <= limit * 1.25 or study.forecast:  # which needs snapshots in a row
         return study
     return _changed(study, data={"limit": limit})
 

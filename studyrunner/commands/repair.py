@@ -9,6 +9,7 @@ from pathlib import Path
 from studyrunner.core import files
 from studyrunner.core.architecture import MODAL
 from studyrunner.core.errors import DamagedFileError, InputError, warn
+from studyrunner.core.uses import PREDICTION, use_file
 from studyrunner.data.basis import summary_at
 from studyrunner.data.description import Description
 from studyrunner.search.networks import layers_for, needs_basis
@@ -21,8 +22,6 @@ from studyrunner.store.folder import (
     FORMAT_VERSION,
     LATENTS,
     MANIFEST,
-    TEST_ERRORS,
-    TEST_SCORES,
     WEIGHTS,
     StudyFolder,
 )
@@ -33,7 +32,7 @@ _READERS = {"result.json": files.read_json, WEIGHTS: weights.read_header}
 
 def _first_damaged(run: Path) -> Path | None:
     """A file that is absent may have been deleted to make room, and does not count."""
-    for name in ("result.json", WEIGHTS, DETAILS, LATENTS):
+    for name in ("result.json", WEIGHTS, DETAILS, LATENTS, use_file(PREDICTION)):
         try:
             _READERS.get(name, files.check_arrays)(run / name)
         except DamagedFileError as error:
@@ -52,8 +51,8 @@ def repair(folder: StudyFolder) -> None:
 
 
 def _forget(folder: StudyFolder, run_id: str) -> None:
-    previews = [folder.preview(run_id), *folder.path.glob(f"previews/{run_id}-k*.npz")]
-    for path in (*previews, *(folder.path / n for n in ("runs.parquet", TEST_SCORES, TEST_ERRORS))):
+    folder.forget_summaries()
+    for path in (folder.preview(run_id), *folder.path.glob(f"previews/{run_id}-k*.npz")):
         path.unlink(missing_ok=True)
     shutil.rmtree(folder.run(run_id), ignore_errors=True)
 

@@ -2,26 +2,22 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from studyrunner.analysis import page
-from studyrunner.analysis.cuts import cut_size
 from studyrunner.analysis.results import Results
 from studyrunner.baselines.scores import write_baselines
-from studyrunner.commands.loading import Chosen
+from studyrunner.commands.loading import chosen_by, open_model
 from studyrunner.core import files
 from studyrunner.core.errors import DamagedFileError, InputError, warn
 from studyrunner.core.families import POD
+from studyrunner.core.uses import Asked
 from studyrunner.data.description import TEST
 from studyrunner.data.snapshots import Snapshots
-from studyrunner.search.networks import own_networks
 from studyrunner.search.space import Space
 from studyrunner.store import weights
-from studyrunner.store.folder import TEST_ERRORS, TEST_SCORES, WEIGHTS, StudyFolder, of_run
+from studyrunner.store.folder import WEIGHTS, StudyFolder, of_run
 from studyrunner.store.runs import RunTable
-
-if TYPE_CHECKING:
-    from studyrunner.models.trained import Model
+from studyrunner.store.saved import Chosen
 
 
 def _is_whole(preview: Path) -> bool:
@@ -36,22 +32,17 @@ def _is_whole(preview: Path) -> bool:
 
 
 def _own_code(chosen: Chosen) -> str | None:
-    return weights.network_code(chosen.folder.run(chosen.run_id) / WEIGHTS)
+    return weights.network_code(chosen.files / WEIGHTS)
 
 
-def _launched_model(chosen: Chosen) -> "Model":
-    """A run's model at the end of a launch, which has already imported the study's own network."""
-    return chosen.model(trust=_own_code(chosen) in own_networks(chosen.folder.study))
-
-
-def _leaders(results: Results) -> list[Chosen]:
-    return [Chosen(results.folder, run.run_id, cut_size(run)) for run in results.leading_runs]
+def _pictured(results: Results) -> list[Chosen]:
+    return [chosen_by(results.folder, run) for run in results.pictured_runs]
 
 
 def _update_previews(results: Results, *, launched: bool) -> None:
     """Leaders change as a study goes on, so pictures are decoded for them when they are needed."""
     folder = results.folder
-    for chosen in _leaders(results):
+    for chosen in _pictured(results):
         if _is_whole(folder.preview(chosen.run_id, chosen.latents)):
             continue
         try:
@@ -62,8 +53,9 @@ def _update_previews(results: Results, *, launched: bool) -> None:
                 )
                 continue
             from studyrunner.commands.previews import write_preview
+            from studyrunner.commands.rescoring import launched_model
 
-            write_preview(chosen, _launched_model(chosen) if launched else chosen.model())
+            write_preview(chosen, launched_model(chosen) if launched else open_model(chosen))
         except DamagedFileError as error:
             of_this_run = error.path.parent == folder.run(chosen.run_id)
             results.leave_out(
@@ -101,25 +93,33 @@ def _score_test(results: Results, snapshots: Snapshots) -> None:
         return
     if results.test_scores and results.test_errors:
         return
+    from studyrunner.commands.rescoring import launched_model
     from studyrunner.training.scoring import held_out_scores
 
+    asked = Asked() if results.is_for_prediction else folder.study.asked
     try:
-        scores, errors = held_out_scores(_launched_model(_leaders(results)[0]), snapshots, TEST)
+        model = launched_model(chosen_by(folder, results.run()))
+        scores, errors = held_out_scores(model, snapshots, asked, TEST)
     except DamagedFileError as error:
         results.leave_out(f"The test split is not scored: {of_run(error)}")
         return
-    files.write(folder.path / TEST_ERRORS, files.pack(errors | {"run_id": key}))
-    files.write_json(folder.path / TEST_SCORES, {key: scores})
+    files.write(folder.path / f"{results.test_stem}.npz", files.pack(errors | {"run_id": key}))
+    files.write_json(folder.path / f"{results.test_stem}.json", {key: scores})
 
 
 def conclude(folder: StudyFolder, snapshots: Snapshots) -> Results:
     """The last steps of a launch, once no run is at work."""
     write_baselines(folder, snapshots, Space.of(folder).largest())
-    RunTable(folder).write()  # with the POD errors, which may have come after the last run
     results = Results(folder.path)
-    _score_test(results, snapshots)
+    if folder.study.asked != Asked() or folder.description.parameter_names:
+        from studyrunner.commands.rescoring import score_cuts
+
+        results = score_cuts(results, snapshots)
+    RunTable(folder).write()  # with the POD errors, which may have come after the last run
+    for each in filter(None, (results, results.for_prediction)):
+        _score_test(each, snapshots)
     _update_previews(results, launched=True)
-    shown = {folder.preview(chosen.run_id, chosen.latents) for chosen in _leaders(results)}
+    shown = {folder.preview(chosen.run_id, chosen.latents) for chosen in _pictured(results)}
     ours = {*results.runs.run_id, POD}
     for path in folder.path.glob("previews/*.npz"):
         if path not in shown and re.sub(r"-k\d+$", "", path.stem) in ours:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
+from studyrunner.core.families import is_custom
+
 
 class Kind(Enum):
     ERROR = auto()  # lower is better, and errors are compared by their ratio
@@ -19,7 +21,7 @@ class Metric:
     kind: Kind
     objective: bool = True  # whether a study may search on it
     per_field: bool = False  # whether it also has a column for each field, as `mse_u`
-    needs_parameters: bool = False  # whether only parametric data has it
+    optional: bool = False  # whether only the studies that measure it have its column
 
     @property
     def is_error(self) -> bool:
@@ -52,11 +54,18 @@ METRICS = {
     "training_pair_corr": Metric("The same in training", Kind.CORRELATION, objective=False),
     "active": Metric("Active latents", Kind.COUNT),
     "needed": Metric("Needed latents", Kind.COUNT),
-    "prediction_error": Metric("Prediction error", Kind.ERROR, needs_parameters=True),
+    "prediction_error": Metric("Prediction error", Kind.ERROR, optional=True),
+    "forecast_error": Metric("Forecast error (nmse)", Kind.ERROR),
+    "forecast_blowups": Metric("Rollouts that blew up", Kind.COUNT, objective=False, optional=True),
 }
 OBJECTIVES = tuple(name for name, metric in METRICS.items() if metric.objective)
 _FIELD_PREFIXES = tuple(f"{name}_" for name, metric in METRICS.items() if metric.per_field)
 
 
+def metric_of(name: str) -> Metric:
+    """A name that is not in the table is a user's own error, as `module:function`."""
+    return METRICS.get(name) or Metric(name, Kind.ERROR, optional=True)
+
+
 def is_metric(column: str) -> bool:
-    return column in METRICS or column.startswith(_FIELD_PREFIXES)
+    return column in METRICS or column.startswith(_FIELD_PREFIXES) or is_custom(column)

@@ -48,10 +48,13 @@ def enclosing_study(path: str | Path) -> Path | None:
     return None
 
 
-def admit(name: str, folders: Sequence[Path], *, named_by: Path | None) -> list[str]:
+def admit(
+    name: str, folders: Sequence[Path], *, named_by: Path | None, arguments: int = 3
+) -> list[str]:
     """Refuse a name that needs trust. Returns those of `folders` that may go on the import path.
 
-    `named_by` is the study folder or exported model that the name was read from, if it was.
+    `named_by` is the study folder or exported model that the name was read from, if it was. A
+    function that it names must take at least so many `arguments`.
     """
     places = list(dict.fromkeys(map(str, folders)))
     if _trusted.get():
@@ -64,10 +67,10 @@ def admit(name: str, folders: Sequence[Path], *, named_by: Path | None) -> list[
         raise InputError(f"{name} would be imported from inside {study}. {_REMEDY}")
     if not found:
         raise ImportError(f"No module named '{module}'")
-    if named_by and not _is_users_own(source, attribute):
+    if named_by and not _is_users_own(source, attribute, arguments):
         raise InputError(
-            f"{named_by} names {name}, which is no network or penalty in a file of your own. "
-            + _REMEDY
+            f"{named_by} names {name}, which is no network, penalty or metric in a file of your "
+            f"own. {_REMEDY}"
         )
     return [place for place in places if not enclosing_study(place)]
 
@@ -99,8 +102,8 @@ def _find(module: str) -> importlib.machinery.ModuleSpec | None:
     return spec
 
 
-def _is_users_own(source: Path | None, attribute: str) -> bool:
-    """Whether the file is no installed library's, and defines a network's function or a class."""
+def _is_users_own(source: Path | None, attribute: str, arguments: int) -> bool:
+    """Whether the file is no installed library's, and defines such a function, or a class."""
     libraries = ("stdlib", "platstdlib", "purelib", "platlib", "scripts")
     installed = [*map(sysconfig.get_path, libraries), *site.getsitepackages()]
     installed += [site.getusersitepackages(), str(Path(__file__).parents[1])]
@@ -112,7 +115,7 @@ def _is_users_own(source: Path | None, attribute: str) -> bool:
         return False
     return any(
         statement.name == attribute
-        and (isinstance(statement, ast.ClassDef) or len(statement.args.args) >= 3)
+        and (isinstance(statement, ast.ClassDef) or len(statement.args.args) >= arguments)
         for statement in statements
         if isinstance(statement, ast.FunctionDef | ast.ClassDef)
     )

@@ -1,10 +1,11 @@
 """How a run is trained: its optimiser, schedules and defaults; no PyTorch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from studyrunner.core.architecture import FEWEST_MODES
 from studyrunner.core.model_spec import ModelSpec
+from studyrunner.core.uses import Asked
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,7 @@ class RunSpec:
     learning_rate: float
     prune_from_epoch: int | None = None
     prune_threshold: float = 0.07
+    asked: Asked = field(default_factory=Asked)
 
     @property
     def settled_epoch(self) -> int:

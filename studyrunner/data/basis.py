@@ -73,7 +73,10 @@ def cached_stem(cache: Path, digest: str) -> Path:
     return cache / f"{BASIS}-{digest}"
 
 
-def copy_basis(source: Path, target: Path) -> None:
+def copy_basis(summary: BasisSummary, source: Path, target: Path) -> None:
+    """Unless the target holds that basis already."""
+    if summary_at(target) == summary:
+        return
     target.with_suffix(".npz").unlink(missing_ok=True)  # or it could be left beside other modes
     for suffix in SUFFIXES:
         files.copy(source.with_suffix(suffix), target.with_suffix(suffix))

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from studyrunner.data import series
-from studyrunner.data.snapshots import Snapshots
+from studyrunner.data.description import Description
+from studyrunner.data.snapshots import Snapshots, chunks
 
 Predictor = Callable[[NDArray[np.float64]], NDArray[np.floating]]  # to (time, field, *space)
 
@@ -35,6 +36,12 @@ class PredictionErrors:
             return np.asarray(self.squares / self.spread.mean())
 
 
+def _squares(steps: NDArray[np.floating], description: Description) -> float:
+    parts = chunks(np.arange(len(steps)), steps[0].size)
+    cells = description.cell_sizes
+    return float(sum(np.nansum(steps[part] ** 2 * cells, dtype=np.float64) for part in parts))
+
+
 def prediction_errors(snapshots: Snapshots, role: int, predict: Predictor) -> PredictionErrors:
     description, sums = snapshots.description, []
     for simulation in description.simulations(role):
@@ -42,12 +49,5 @@ def prediction_errors(snapshots: Snapshots, role: int, predict: Predictor) -> Pr
         truth = series.resample(
             snapshots.samples.values[series.members(description, simulation)], len(predicted)
         )
-        steps = [
-            [
-                np.nansum(values**2 * description.cell_sizes, dtype=np.float64)
-                for values in (guess - true, true)
-            ]
-            for guess, true in zip(predicted, truth, strict=True)
-        ]
-        sums.append(np.sum(steps, axis=0))
+        sums.append([_squares(predicted - truth, description), _squares(truth, description)])
     return PredictionErrors(*np.transpose(sums))

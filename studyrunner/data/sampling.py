@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from studyrunner.core.families import SampleKind, family_of
 from studyrunner.data import series
 from studyrunner.data.description import TRAINING, VALIDATION, Description
-from studyrunner.data.interpolation import spherical_mean
-from studyrunner.data.neighbours import blend, neighbours
 from studyrunner.data.snapshots import Samples, Snapshots
+from studyrunner.data.spherical import spherical_mean
 
 Values = TypeVar("Values", bound=Any)  # a NumPy array, or a PyTorch tensor
 _FEWEST_SERIES = 3  # to train on
@@ -62,19 +61,23 @@ class Sampling:
         """From users' order of axes to the networks', or back."""
         return x
 
+    def as_samples(self, snapshots: NDArray[Any]) -> NDArray[Any]:
+        """In users' order, from one simulation's (time, field, *space)."""
+        return snapshots
+
     def history(self, samples: NDArray[Any]) -> NDArray[Any]:
         """One simulation's (time, field, *space), from its samples in users' order."""
         return samples
 
-    def predicted_latents(
-        self,
-        description: Description,
-        latents: NDArray[np.float32],
-        groups: Sequence[int],
-        place: NDArray[np.float64],
-    ) -> NDArray[np.float32]:
-        """Those of a simulation that was never run: its neighbours', blended step by step."""
-        return blend(description, latents, neighbours(description, place)).astype(np.float32)
+    def by_simulation(self, description: Description, latents: NDArray[Any]) -> NDArray[Any]:
+        """The training simulations' latents, as (simulation, sample, latent)."""
+        return series.histories(description, latents)
+
+    def between_neighbours(
+        self, latents: NDArray[Any], shares: NDArray[np.float64], groups: Sequence[int]
+    ) -> NDArray[Any]:
+        """Linear interpolation of a few simulations' latents, step by step."""
+        return np.tensordot(shares, latents, 1)
 
 
 class BySeries(Sampling):
@@ -122,22 +125,21 @@ class BySeries(Sampling):
         swapped: Values = x.swapaxes(1, 2)
         return swapped
 
+    def as_samples(self, snapshots: NDArray[Any]) -> NDArray[Any]:
+        return snapshots[None]
+
     def history(self, samples: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(samples[0])
 
-    def predicted_latents(
-        self,
-        description: Description,
-        latents: NDArray[np.float32],
-        groups: Sequence[int],
-        place: NDArray[np.float64],
-    ) -> NDArray[np.float32]:
-        """One row: for each group of latents, the spherical mean of the neighbours'."""
-        near = neighbours(description, place)
-        by_group = np.split(latents[list(near)].astype(float), np.cumsum(groups)[:-1], axis=1)
-        shares = np.array(list(near.values()))
-        means = [spherical_mean(group, shares) for group in by_group]
-        return np.concatenate(means)[None].astype(np.float32)
+    def by_simulation(self, description: Description, latents: NDArray[Any]) -> NDArray[Any]:
+        return latents[description.simulations(TRAINING), None]
+
+    def between_neighbours(
+        self, latents: NDArray[Any], shares: NDArray[np.float64], groups: Sequence[int]
+    ) -> NDArray[Any]:
+        """For each group of latents, their spherical mean."""
+        by_group = np.split(latents[:, 0], np.cumsum(groups)[:-1], axis=1)
+        return np.concatenate([spherical_mean(group, shares) for group in by_group])[None]
 
 
 BY_SNAPSHOT, BY_SERIES = Sampling(), BySeries()

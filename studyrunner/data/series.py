@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner.core import locks, machine
-from studyrunner.core.files import PARTIAL
+from studyrunner.core import files, locks, machine
 from studyrunner.data.description import TRAINING, UNUSED, Description
 from studyrunner.data.snapshots import Samples, Snapshots
 
 
 def members(description: Description, simulation: int) -> NDArray[np.intp]:
-    return np.flatnonzero((description.simulation == simulation) & (description.role != UNUSED))
+    """The snapshots of a simulation that the study uses. They are stored one after the other."""
+    start, end = description.simulation.searchsorted([simulation, simulation + 1])
+    return np.asarray(start + np.flatnonzero(description.role[start:end] != UNUSED))
 
 
 def lengths(description: Description) -> NDArray[np.intp]:
@@ -24,6 +25,17 @@ def lengths(description: Description) -> NDArray[np.intp]:
 def common_length(description: Description) -> int:
     """That of the longest training simulation, so that none of them loses a step."""
     return int(lengths(description)[description.simulations(TRAINING)].max())
+
+
+def is_steady(description: Description) -> bool:
+    """Whether each simulation is one snapshot."""
+    return bool(description.parameter_names) and common_length(description) == 1
+
+
+def histories(description: Description, values: NDArray[Any]) -> NDArray[Any]:
+    """Values per snapshot, as (training simulation, step, ...) at the common length."""
+    length, training = common_length(description), description.simulations(TRAINING)
+    return np.array([resample(values[members(description, each)], length) for each in training])
 
 
 def resample(values: NDArray[Any], length: int) -> NDArray[Any]:
@@ -52,7 +64,7 @@ def as_series(snapshots: Snapshots) -> Samples:
             machine.check_disk(
                 path.parent, 4 * np.prod(shape, dtype=float), "the series", machine.MOVE_CACHE
             )
-            with path.with_suffix(PARTIAL).open("wb") as file:
+            with files.drafted(path) as partial, partial.open("wb") as file:
                 for simulation, role in enumerate(roles):
                     steps = snapshots.samples.values[members(description, simulation)]
                     steps = (
@@ -61,7 +73,6 @@ def as_series(snapshots: Snapshots) -> Samples:
                         else np.zeros((length, *description.shape), np.float32)
                     )
                     file.write(np.ascontiguousarray(resample(steps, length).swapaxes(0, 1)).data)
-            path.with_suffix(PARTIAL).replace(path)
     values = np.asarray(np.memmap(path, np.float32, "r", shape=shape))
     return Samples(
         values,

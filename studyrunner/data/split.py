@@ -7,6 +7,7 @@ from studyrunner.core.errors import InputError
 from studyrunner.data.description import ROLES, TEST, TRAINING, UNUSED, VALIDATION
 
 FEWEST = 3  # snapshots in a split: two always correlate perfectly
+_MOST_REFERENCES = 2000  # simulations that stand for the whole design
 _HELD_SHARE = 8  # under `limit`, validation snapshots are at most an eighth of it
 
 
@@ -34,7 +35,14 @@ def hold_out(
             )
         chosen = left[-count:]
         if several and parameters.shape[1]:
-            chosen = left[_interior(parameters[left], count, ROLES[target])]
+            chosen = left[spread_inside(parameters[left], count)]
+        if len(chosen) < count:
+            raise InputError(
+                f"{count} simulations are to be held out, but only {len(chosen)} lie inside the "
+                "range that the others sample. Hold out fewer, name them, give a separate file, "
+                "or drop 'parameters'.",
+                ("data", ROLES[target]),
+            )
         role[np.isin(unit, chosen)] = target
 
 
@@ -48,23 +56,36 @@ def in_hull(points: NDArray[np.float64], place: NDArray[np.float64]) -> bool:
     return bool(nnls(system, np.eye(len(system))[-1])[1] < 1e-9)
 
 
-def _interior(parameters: NDArray[np.float64], count: int, name: str) -> NDArray[np.intp]:
-    """Simulations that the others enclose, spread evenly along the first parameter."""
-    order = np.lexsort(parameters.T[::-1])
-    unique = np.unique(parameters, axis=0)
-    inside = [
-        index
-        for index in order
-        if len(others := unique[(unique != parameters[index]).any(axis=1)])
-        and in_hull(others, parameters[index])
-    ]
-    if len(inside) < count:
-        raise InputError(
-            f"{count} simulations are to be held out, but only {len(inside)} lie inside the range "
-            "that the others sample. Hold out fewer, give a separate file, or drop 'parameters'.",
-            ("data", name),
-        )
-    return np.array([inside[int((i + 0.5) * len(inside) / count)] for i in range(count)])
+def spread_inside(parameters: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+    """Up to `count` simulations that the others enclose, distributed as all of them are.
+
+    Each is the one that most lowers the energy distance between the chosen and the whole design.
+    Only each parameter's ranks count, so neither their order nor a logarithmic scale matters.
+    """
+    from scipy.spatial.distance import cdist
+
+    ranks = np.column_stack([_ranks(values) for values in parameters.T])
+    some = ranks[np.random.default_rng(0).permutation(len(ranks))[:_MOST_REFERENCES]]
+    parts = np.array_split(ranks, 1 + len(ranks) // _MOST_REFERENCES)
+    to_all = np.concatenate([cdist(part, some).mean(axis=1) for part in parts])
+    to_chosen, chosen = np.zeros(len(ranks)), list[int]()
+    for _ in ranks:
+        index = int((to_all - to_chosen / (len(chosen) + 1)).round(9).argmin())
+        to_all[index] = np.inf
+        others = parameters[(parameters != parameters[index]).any(axis=1)]
+        if len(others) and in_hull(others, parameters[index]):
+            chosen.append(index)
+            to_chosen += np.linalg.norm(ranks - ranks[index], axis=1)
+        if len(chosen) == count:
+            break
+    return np.array(chosen, np.intp)
+
+
+def _ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From 0 to 1; equal values share their middle rank."""
+    ordered = np.sort(values)
+    below, up_to = ordered.searchsorted(values, "left"), ordered.searchsorted(values, "right")
+    return np.asarray((below + up_to) / 2 / len(values))
 
 
 def thin(role: NDArray[np.int8], simulation: NDArray[np.int64], limit: int) -> None:

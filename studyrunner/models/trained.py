@@ -1,7 +1,6 @@
 """A trained model in the data's own units."""
 
-from collections.abc import Mapping
-from itertools import chain
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,12 @@ from studyrunner.core import files, own_code
 from studyrunner.core.errors import DamagedFileError, InputError
 from studyrunner.core.families import POD
 from studyrunner.core.model_spec import ModelSpec
+from studyrunner.core.uses import Arrays, use_file
 from studyrunner.data.basis import Basis
-from studyrunner.data.description import TRAINING, Description
-from studyrunner.data.neighbours import blend, neighbours
+from studyrunner.data.description import Description
 from studyrunner.data.sampling import sampling_of
-from studyrunner.data.split import in_hull
 from studyrunner.models.build import build
+from studyrunner.models.decoder import Decoder, device_of
 from studyrunner.models.modal import OnBasis
 from studyrunner.models.network import Cut, Network
 from studyrunner.store import weights
@@ -34,7 +33,7 @@ def weights_file(network: Network, spec: ModelSpec, latents: int | None = None) 
 @torch.no_grad()
 def decode_steps(network: Network, spec: ModelSpec, z: NDArray[np.float32]) -> NDArray[np.float32]:
     """Standardised (time, field, *space) from predicted latents."""
-    device = next(chain(network.eval().parameters(), network.buffers())).device
+    device = device_of(network.eval())
     parts = torch.from_numpy(z).to(device).split(spec.field_part_size(device.type))
     steps = torch.cat([network.decode(part) for part in parts]).cpu().numpy()
     sampling = sampling_of(spec.model)
@@ -67,8 +66,10 @@ class Model:
             self.spec = ModelSpec.of_pod(description.shape, count, self.spec.basis)
         self.learned = self._load(header["outputs"], tuned=tuned, trust=trust)
         self.network = self._on_fields(self.learned, basis)
-        if count < self.network.latent_dim:
+        is_cut = count < self.network.latent_dim
+        if is_cut:
             self.network = Cut(self.network, count)
+        self.cut = count if is_cut or self.spec.model == POD else None  # as its files are named
         self.network.eval().requires_grad_(False)
         self.sampling = sampling_of(self.spec.model)
         self.scale = description.scale.reshape(-1, *(1 for _ in description.shape[1:]))
@@ -129,6 +130,15 @@ class Model:
     def latent_dim(self) -> int:
         return self.network.latent_dim
 
+    @cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(Cut(self.learned, self.latent_dim), self.spec, self.description)
+
+    def saved(self, use: str) -> Arrays:
+        """What was fitted for a use, and its scores; empty if it has not been."""
+        path = self._folder / use_file(use, self.cut)
+        return files.read_arrays(path) if path.exists() else {}
+
     @property
     def latents(self) -> NDArray[np.float32]:
         """Those of the study's own snapshots (for lsh_vae, simulations), in the file's order."""
@@ -142,6 +152,7 @@ class Model:
             else np.asarray(x)
         )
         leading = self.sampling.leading_axes
+        x = self._with_constant_fields(x, len(leading))
         if x.shape[len(leading) :] != self.description.shape:
             axes = ", ".join((*leading, "field", *self.description.geometry.axes))
             raise InputError(
@@ -164,6 +175,15 @@ class Model:
             z[start : start + self._part] = self.network.encode_with_gaps(part, present)
         return z
 
+    def _with_constant_fields(self, x: NDArray[Any], axis: int) -> NDArray[Any]:
+        """They tell the model nothing, so they may be left out."""
+        varies, shape = self.description.scale > 0, self.description.shape
+        if varies.all() or x.shape[axis:] != (varies.sum(), *shape[1:]):
+            return x
+        whole = np.zeros((*x.shape[:axis], *shape), x.dtype)
+        whole[(slice(None),) * axis + (varies,)] = x
+        return whole
+
     def decode(self, z: ArrayLike) -> NDArray[np.float64]:
         """Samples in the data's units; NaN where the data is masked."""
         z = np.array(z, np.float32)
@@ -177,40 +197,3 @@ class Model:
             np.multiply(self.sampling.swapped(part), self.scale, out=out)
             out += self.description.mean
         return x
-
-    def predict(
-        self, at: Mapping[str, float] | None = None, /, *, extrapolate: bool = False, **named: float
-    ) -> NDArray[np.float64]:
-        """The history at these parameters, as (time, field, *space) in the data's units."""
-        place = self._place({**(at or {}), **named}, extrapolate)
-        z = self.sampling.predicted_latents(self.description, self.latents, self.spec.groups, place)
-        return self.sampling.history(self.decode(z))
-
-    def times(self, at: Mapping[str, float]) -> NDArray[np.float64]:
-        """The times of the steps that `predict` gives."""
-        return blend(
-            self.description,
-            self.description.time,
-            neighbours(self.description, self._place(at, True)),
-        )
-
-    def _place(self, at: Mapping[str, Any], extrapolate: bool) -> NDArray[np.float64]:
-        names = self.description.parameter_names
-        if not names:
-            raise InputError("this study has no parameters to predict at. See data.parameters.")
-        if set(at) != set(names):
-            raise InputError(f"give a value for each of {names}, not for {list(at)}.")
-        place = np.array([at[name] for name in names], float)
-        if not np.isfinite(place).all():
-            raise InputError(f"parameters must be finite, not {dict(at)}.")
-        known = self.description.parameters[self.description.simulations(TRAINING)]
-        if not extrapolate and not in_hull(known, place):
-            spans = (
-                f"{n} from {v.min():.6g} to {v.max():.6g}"
-                for n, v in zip(names, known.T, strict=True)
-            )
-            raise InputError(
-                f"{dict(at)} lies outside the region that the training simulations enclose "
-                f"({', '.join(spans)}). Ask to extrapolate if you want it all the same."
-            )
-        return place

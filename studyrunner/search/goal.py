@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.core.families import is_custom
 from studyrunner.store.folder import StudyFolder
 from studyrunner.store.results import Assessment
 
@@ -18,9 +19,10 @@ CORRELATION = 0.15  # the largest `rms_corr` of disentangled latents, unless the
 _PAIR = 0.5  # the largest correlation of any two of them, which an RMS over many pairs would hide
 SMALLEST_GAIN = 0.01  # an error that is lower by a smaller share is no better in practice
 GOOD_ENOUGH = 0.01  # an `nmse` below which no further latent is worth having
+_ERRORS_OF_USES = ("prediction_error", "forecast_error")
 BOUNDS = ("rms_corr_low", "rms_corr_high")  # a point has them only if each of its seeds has
 COLUMNS = (
-    "nmse", "mean_nmse", "prediction_error", "needed", "rms_corr", "rms_corr_low", "rms_corr_high",
+    "nmse", "mean_nmse", "needed", "rms_corr", "rms_corr_low", "rms_corr_high",
     "training_rms_corr", "pair_corr", "training_pair_corr",
 )  # fmt: skip
 
@@ -28,7 +30,7 @@ Numbers = NDArray[np.float64]
 
 
 class Scores(Protocol):
-    """The `COLUMNS` and `latents` of one run or point, or of a table. NaN if not measured."""
+    """The `COLUMNS`, `latents` and the goal's error, of a run, a point or a table; or NaN."""
 
     def __getitem__(self, column: str, /) -> Any: ...
 
@@ -37,12 +39,6 @@ class Disentangled(StrEnum):
     YES = "yes"
     NO = "no"
     UNTOLD = "too few to tell"
-
-
-def scores_of(assessment: Assessment, latents: int) -> dict[str, Numbers]:
-    """A run's scores, as a table of one row."""
-    scores = {name: assessment.score(name) for name in COLUMNS} | {"latents": latents}
-    return {name: np.array([value], float) for name, value in scores.items()}
 
 
 def _column(scores: Scores, name: str) -> Numbers:
@@ -60,7 +56,7 @@ def _size(scores: Scores) -> Numbers:
 
 @dataclass(frozen=True)
 class Goal:
-    error: str  # nmse, or prediction_error where that is what the study minimises
+    error: str  # nmse; or the first objective, if that is a use's error
     error_factor: float
     variance_share: float
     correlation: float
@@ -74,14 +70,20 @@ class Goal:
     @classmethod
     def stated(cls, study: Mapping[str, Any], objectives: Sequence[str]) -> "Goal":
         """By a resolved study file."""
+        first = objectives[0]
         return cls(
-            error="prediction_error" if objectives[0] == "prediction_error" else "nmse",
+            error=first if first in _ERRORS_OF_USES or is_custom(first) else "nmse",
             error_factor=study["recommend"]["error_factor"],
             variance_share=study["recommend"]["variance_share"],
             correlation=study["recommend"].get("correlation") or CORRELATION,
             seeds=study["search"]["seeds"],
             target=study["recommend"].get("error"),
         )
+
+    def scores_of(self, assessment: Assessment, latents: int) -> dict[str, Numbers]:
+        """A run's scores, as a table of one row."""
+        scores = {name: assessment.score(name) for name in (*COLUMNS, self.error)}
+        return {n: np.array([value], float) for n, value in (scores | {"latents": latents}).items()}
 
     @property
     def pair_correlation(self) -> float:

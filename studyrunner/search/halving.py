@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from studyrunner.core.metrics import METRICS, Kind
-from studyrunner.search.goal import GOOD_ENOUGH, Goal, scores_of
+from studyrunner.core.metrics import Kind, is_metric, metric_of
+from studyrunner.search.goal import GOOD_ENOUGH, Goal
 from studyrunner.store.results import Assessment, Status
 
 RUNGS = (0.2, 0.5)
@@ -35,10 +35,10 @@ class Judge:
     objectives: Sequence[str] = ()  # those that the study file states
 
     def costs(self, run: Assessment, latents: int) -> Costs:
-        weighed = self.goal.trade_offs(scores_of(run, latents))
+        weighed = self.goal.trade_offs(self.goal.scores_of(run, latents))
         costs = {name: float(values[0]) for name, values in weighed.items()}
         for name in self.objectives:
-            metric, value = METRICS[name], run.score(name)
+            metric, value = metric_of(name), run.score(name)
             floor = self.goal.correlation if metric.kind is Kind.CORRELATION else 0
             costs.setdefault(name, np.maximum(1 - value if metric.maximised else value, floor))
         useless = run.status == Status.COLLAPSED
@@ -56,7 +56,7 @@ class Judge:
         # Early errors say little about the last, so a run with few latents gets its chance.
         if (final or self.objectives) and not self._within_reach(everyone[0], peers):
             return False
-        weighed = list(self.goal.trade_offs(scores_of(run, latents)))
+        weighed = list(self.goal.trade_offs(self.goal.scores_of(run, latents)))
         return _first_is_among_the_best(everyone, weighed)
 
     def _within_reach(self, costs: Costs, peers: list[Costs]) -> bool:
@@ -71,7 +71,7 @@ class Judge:
 def _first_is_among_the_best(everyone: list[Costs], metrics: Sequence[str]) -> bool:
     """Points are ranked by how many others beat them on all the metrics at once."""
     costs = np.array([[own[name] for name in metrics] for own in everyone])
-    errors = [n in METRICS and METRICS[n].kind in (Kind.ERROR, Kind.EXPLAINED) for n in metrics]
+    errors = [is_metric(n) and metric_of(n).kind in (Kind.ERROR, Kind.EXPLAINED) for n in metrics]
     others, one = costs[:, None] * np.where(errors, _ERROR_MARGIN, 1), costs[None]
     beaten = ((others <= one).all(axis=2) & (others < one).any(axis=2)).sum(axis=0)
     return bool((beaten < beaten[0]).sum() < _KEPT * len(costs))

@@ -10,7 +10,7 @@ from optuna.storages import BaseStorage
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from studyrunner.core.metrics import METRICS
+from studyrunner.core.metrics import metric_of
 from studyrunner.search.coordinates import Coordinates
 from studyrunner.search.space import Space
 from studyrunner.search.standing import Standing
@@ -25,7 +25,7 @@ class Journal:
     def __init__(self, space: Space, storage: BaseStorage) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
-        directions = [METRICS[name].direction for name in space.objectives]
+        directions = [metric_of(name).direction for name in space.objectives]
         self._space, self._storage = space, storage
         self._coordinates = Coordinates(space, flat=False)
         self._study = optuna.create_study(

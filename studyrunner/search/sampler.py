@@ -7,7 +7,7 @@ from collections.abc import Callable
 import optuna
 from optuna.trial import TrialState
 
-from studyrunner.core.metrics import METRICS
+from studyrunner.core.metrics import metric_of
 from studyrunner.search.coordinates import Coordinates
 from studyrunner.search.goal import Goal
 from studyrunner.search.space import Space
@@ -95,7 +95,7 @@ class Sampler:
                 self._study.add_trial(self._trial(point, standing))
 
     def _rebuilt(self) -> optuna.Study:
-        directions = [METRICS[name].direction for name in self._objectives]
+        directions = [metric_of(name).direction for name in self._objectives]
         if self._pursues_goal:
             directions.append("minimize")
         study = optuna.create_study(directions=directions, sampler=self._sampler)
@@ -128,7 +128,7 @@ class Sampler:
     @staticmethod
     def _for_sampler(objective: str, score: float) -> float:
         """Errors are compared by their ratio, so they are sampled on a log scale."""
-        metric = METRICS[objective]
+        metric = metric_of(objective)
         if not math.isfinite(score):
             return 0.0 if metric.maximised or metric.is_error else 1.0
         return math.log10(max(score, 1e-300)) if metric.is_error else score

@@ -8,12 +8,12 @@ from typing import Any
 from studyrunner.core.architecture import MODAL, Architecture
 from studyrunner.core.errors import InputError, Key
 from studyrunner.core.families import FAMILIES, family_of, is_custom
-from studyrunner.core.metrics import METRICS
 from studyrunner.core.model_spec import ModelSpec
 from studyrunner.core.recipes import RECIPES, RunSpec, batch_count
 from studyrunner.data.basis import BasisSummary
 from studyrunner.data.description import TRAINING, Description
 from studyrunner.data.sampling import sampling_of
+from studyrunner.data.stretches import why_no_forecast
 from studyrunner.search import batch_limits
 from studyrunner.search.dimension import Dimension, combine
 from studyrunner.search.networks import NetworkTable
@@ -94,9 +94,11 @@ class Space:
         )
 
     def _check_data(self) -> None:
-        for name in self.objectives:
-            if METRICS[name].needs_parameters and not self._description.parameter_names:
-                raise InputError(f"{name} needs 'data.parameters'.", ("search", "objectives"))
+        if "prediction_error" in self.objectives and not self._description.parameter_names:
+            raise InputError("prediction_error needs 'data.parameters'.", ("search", "objectives"))
+        forecast = self.study.forecast
+        if forecast and (problem := why_no_forecast(self._description, forecast.history)):
+            raise InputError(problem, ("forecast",))
         for model in self.study.search.models:
             if problem := sampling_of(model).problem(self._description):
                 raise InputError(f"{model} {problem}", ("search", "model", model))
@@ -273,4 +275,5 @@ class Space:
             learning_rate=point.settings["learning_rate"],
             prune_from_epoch=training.prune_from_epoch,
             prune_threshold=training.prune_threshold,
+            asked=self.study.asked,
         )

@@ -13,8 +13,9 @@ from pydantic import (
 
 from studyrunner.core.architecture import AUTO
 from studyrunner.core.errors import InputError, suggest
-from studyrunner.core.families import FAMILIES, family_of, is_custom
+from studyrunner.core.families import FAMILIES, SampleKind, family_of, is_custom
 from studyrunner.core.metrics import OBJECTIVES
+from studyrunner.core.uses import Asked, Forecasting
 from studyrunner.settings.base import (
     Count,
     Duration,
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
     Groups = Any
     Copies = Any
     Recipes = Any
-    Objective = str
 else:
     Counts, Naturals = choice_of(Count), choice_of(Natural)
     Rates, Weights = choice_of(Positive), choice_of(NonNegative)
@@ -49,7 +49,6 @@ else:
     Groups = choice_of(Annotated[Count, Field(le=100)])
     Copies = choice_of(Annotated[Natural, Field(le=1000)])
     Recipes = choice_of(Annotated[Literal["fast", "paper"], Name], ranges=False)
-    Objective = Literal[OBJECTIVES]
 
 _DEFAULT_MODELS = ("uae", "oae", "beta_vae")
 
@@ -60,7 +59,20 @@ def _known_model(name: str) -> str:
     return name
 
 
+def _known_objective(name: str) -> str:
+    if name not in OBJECTIVES and not re.fullmatch(IMPORT, name):
+        raise ValueError(f"unknown objective '{name}'. {suggest(name, OBJECTIVES)}")
+    return name
+
+
+def _own_metric(name: str) -> str:
+    if not re.fullmatch(IMPORT, name):
+        raise ValueError(f"expected a function of your own, as module:function, not '{name}'.")
+    return name
+
+
 ModelName = Annotated[str, Name, AfterValidator(_known_model)]
+Objective = Annotated[str, Name, AfterValidator(_known_objective), Field(examples=list(OBJECTIVES))]
 
 
 class ModelSettings(Section):
@@ -138,9 +150,11 @@ class Search(Section):
     latent_dim: Counts = [2, 4, 8, 16]
     """With `ordered` and a sampler, the default is 1 to 16."""
     start: OneOrMore[Start] | None = None
-    objectives: OneOrMore[Annotated[Objective, Name]] | None = None
-    """Default: what the recommendation weighs, which is nmse, rms_corr and needed; or
-    prediction_error, with lsh_vae and parameters."""
+    objectives: OneOrMore[Objective] | None = None
+    """Default: what the recommendation weighs, which is nmse, rms_corr and needed; forecast_error,
+    with a `forecast` section; or prediction_error, with lsh_vae and parameters."""
+    metrics: OneOrMore[Annotated[str, AfterValidator(_own_metric)]] | None = None
+    """Errors of your own, as module:function, that are to be columns without being objectives."""
     halving: bool = True
     """Stop clearly beaten points early, and spare them further seeds. Never applies to a grid."""
     time_budget: Duration | None = None
@@ -211,6 +225,15 @@ class Thresholds(Section):
     """The largest rms_corr of a disentangled point. Default: 0.15."""
 
 
+class Forecast(Section):
+    """Gives each finished run a model of its latents' dynamics."""
+
+    history: Annotated[Count, Field(le=100)] = 3
+    """How many snapshots a forecast starts from."""
+    horizon: Count = 100
+    """How many steps a scored rollout takes at most. The next one starts from the truth again."""
+
+
 def _text(value: Any) -> Any:
     """YAML reads a name such as 2027-01-02 as a date."""
     return value if isinstance(value, dict | list) else str(value)
@@ -224,6 +247,33 @@ class Study(Section):
     search: Search = Field(default_factory=Search)
     training: Training = Field(default_factory=Training)
     recommend: Thresholds = Field(default_factory=Thresholds)
+    forecast: Forecast | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_section_counts(cls, values: Any) -> Any:
+        """A bare `forecast:` turns forecasting on."""
+        is_bare = isinstance(values, dict) and values.get("forecast", ...) is None
+        return values | {"forecast": {}} if is_bare else values
+
+    @model_validator(mode="after")
+    def _can_forecast(self) -> Self:
+        if not self.forecast and "forecast_error" in (self.search.objectives or ()):
+            problem = "forecast_error needs a 'forecast' section, such as forecast: {history: 3}."
+            raise InputError(problem, ("search", "objectives"))
+        if self.forecast and self.data.axes and "time" not in self.data.axes:
+            raise InputError("a forecast needs a time axis in 'data.axes'.", ("forecast",))
+        for model in self.search.models if self.forecast else ():
+            if family_of(model).sample is SampleKind.SERIES:
+                problem = f"{model} has one set of latents for a whole simulation, not for each "
+                raise InputError(f"{problem}step, so it cannot forecast.", ("forecast",))
+        return self
+
+    @property
+    def asked(self) -> Asked:
+        named = [*(self.search.objectives or ()), *(self.search.metrics or ())]
+        forecasting = Forecasting(**self.forecast.model_dump()) if self.forecast else None
+        return Asked(forecasting, tuple(dict.fromkeys(filter(is_custom, named))))
 
     @property
     def networks(self) -> list[str | Layers]:
@@ -234,5 +284,7 @@ class Study(Section):
     def objectives(self, *, parametric: bool) -> list[str]:
         if self.search.objectives:
             return list(dict.fromkeys(self.search.objectives))
+        if self.forecast:
+            return ["forecast_error"]
         predicts = parametric and any(family_of(m).predicts_by_default for m in self.search.models)
         return ["prediction_error"] if predicts else ["nmse", "rms_corr", "needed"]

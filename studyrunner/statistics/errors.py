@@ -1,6 +1,7 @@
 """Reconstruction errors, from their sums to the table's columns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,18 @@ from numpy.typing import NDArray
 from studyrunner.data.description import Description
 
 Vector = NDArray[np.float64]
+
+
+def snapshot_nmse(differences: NDArray[Any], description: Description) -> Vector:
+    """From standardised (snapshot, field, *space), each over the values that it has."""
+    space, varies = tuple(range(2, differences.ndim)), description.scale > 0
+    squares, sizes = (
+        np.asarray(np.nansum(terms * description.cell_sizes, space, np.float64))[:, varies]
+        for terms in (differences**2, ~np.isnan(differences))
+    )
+    with np.errstate(invalid="ignore"):
+        shares = np.ma.masked_invalid(squares / sizes)  # a snapshot may lack a whole field
+    return np.asarray(shares.mean(axis=1).filled(np.nan))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from studyrunner.core import files, locks
 from studyrunner.core.errors import DamagedFileError, InputError, warn
 from studyrunner.core.families import POD
+from studyrunner.core.uses import Arrays, read_uses
 from studyrunner.data.basis import BASIS
 from studyrunner.data.description import Description
 from studyrunner.store.manifest import Manifest
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
     from studyrunner.settings.study import Study
 
 FORMAT_VERSION = 2
-MANIFEST, BASELINES, TEST_SCORES = "study.json", "data/baselines.json", "test.json"
-REFERENCE, BASELINE_ERRORS, TEST_ERRORS = "data/reference.npz", "data/baselines.npz", "test.npz"
+MANIFEST, BASELINES = "study.json", "data/baselines.json"
+REFERENCE, BASELINE_ERRORS = "data/reference.npz", "data/baselines.npz"
+TEST, PREDICTOR_TEST = "test", "test-predictor"  # stems of the scores on the test split
 WEIGHTS, DETAILS, LATENTS = "weights.safetensors", "details.npz", "latents.npz"
 _RUN_ID = re.compile(r"\w[\w.-]*")
 RELAUNCH = "Launching the study again makes it anew."
@@ -45,6 +47,14 @@ def of_run(error: DamagedFileError) -> DamagedFileError:
         return error.remedied(RELAUNCH)
     step = "Launch" if error.existed else f"Delete {error.path.parent}, and launch"
     return error.remedied(f"{step} the study again to train that run anew.")
+
+
+def details_in(run: Path, latents: int | None) -> Arrays:
+    """The arrays behind a run's or a cut's scores."""
+    from studyrunner.statistics.cuts import details_of_cut
+
+    details = files.read_arrays(run / DETAILS)
+    return (details_of_cut(details, latents) if latents else details) | read_uses(run, latents)
 
 
 def _checked(run_id: str) -> str:
@@ -182,6 +192,12 @@ class StudyFolder:
         except DamagedFileError as error:
             raise of_run(error) from None
 
+    def details(self, run_id: str, latents: int | None = None) -> Arrays:
+        try:
+            return details_in(self.run(run_id), latents)
+        except DamagedFileError as error:
+            raise of_run(error) from None
+
     def read_result(self, run_id: str) -> RunResult | None:
         row = self.optional(f"runs/{run_id}/result.json")
         return RunResult.from_row(row) if row else None
@@ -191,6 +207,12 @@ class StudyFolder:
         files.write_json(self.result(result.run_id), result.row())
         if result.status != Status.FAILED:
             self.checkpoint(result.run_id).unlink(missing_ok=True)
+
+    def forget_summaries(self) -> None:
+        """Before a saved run changes: deletes the files that repeat or build on its scores."""
+        tests = (stem + suffix for stem in (TEST, PREDICTOR_TEST) for suffix in (".json", ".npz"))
+        for name in ("runs.parquet", *tests):
+            (self.path / name).unlink(missing_ok=True)
 
     def lock(self, patience: float = 3) -> AbstractContextManager[int]:
         """One launch at a time."""

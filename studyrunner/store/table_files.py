@@ -19,7 +19,7 @@ _COLUMNS = (  # that every table has, in this order
     {"run_id": _TEXT, "point": _WHOLE, "seed": _WHOLE}
     | {"model": _TEXT, "latent_dim": _WHOLE, "weight": _REAL, "applied_weight": _REAL}
     | {"network": _TEXT, "recipe": _TEXT, "status": _TEXT, "reason": _TEXT}
-    | {name: _REAL for name, metric in METRICS.items() if not metric.needs_parameters}
+    | {name: _REAL for name, metric in METRICS.items() if not metric.optional}
     | {"epochs": _WHOLE, "seconds": _REAL, "device": _TEXT, "node": _TEXT, "started": _REAL}
     | {"ended": _REAL, "learning_rate": _REAL, "batch_size": _WHOLE, "planned_epochs": _WHOLE}
     | {"aligned": pa.bool_(), "format_version": _WHOLE, "kept_epoch": _REAL}

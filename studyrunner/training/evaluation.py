@@ -61,6 +61,13 @@ class Evaluator:
         return self._errors(indices, lambda x, present: [self._reconstructed(x, present)])[0]
 
     @torch.no_grad()
+    def decoded_errors(self, indices: NDArray[np.intp], z: NDArray[Any]) -> Errors:
+        """Of other latents than their own, such as forecast ones, for these samples."""
+        latents = torch.tensor(z, dtype=torch.float32, device=self._batches.device)
+        parts = iter(latents.split(self._part))
+        return self._errors(indices, lambda x, present: [self._network.decode(next(parts))])[0]
+
+    @torch.no_grad()
     def cut_errors(self, counts: Sequence[int] = ()) -> list[Errors]:
         """On validation data, with only so many first latents; by default 1, 2, 3, ..."""
 

@@ -1,7 +1,9 @@
 """Sets a process up for training."""
 
+import contextlib
 import ctypes
 import platform
+from collections.abc import Iterator
 
 import torch
 
@@ -15,6 +17,17 @@ def claim_card(share: float) -> torch.device:
     torch.backends.cudnn.allow_tf32 = False  # metrics must not depend on the card
     torch.set_float32_matmul_precision("highest")
     return torch.device("cuda")
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """For work in a user's process, whose result must not depend on their number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def tune_process(threads: int) -> None:

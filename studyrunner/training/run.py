@@ -90,6 +90,7 @@ class TrainingRun:
             found, details = scored.assessment, details | scored.details
             contents[WEIGHTS] = weights_file(trainer.network, self._spec.model)
             contents[LATENTS] = files.pack({"z": scored.latents})
+            contents |= scored.uses
         contents[DETAILS] = files.pack(details)
         remarks = [found.reason, *self.remarks, *trainer.slowdowns]
         outcome = RunOutcome(

@@ -4,13 +4,9 @@ import torch
 from torch.distributions import Normal, kl_divergence
 
 from studyrunner.core.families import FAMILIES
-from studyrunner.data.interpolation import (
-    enclosing_weights,
-    radial_weights,
-    slerp,
-    spherical_mean,
-)
+from studyrunner.data.spherical import slerp, spherical_mean
 from studyrunner.models.lsh_vae.network import Hierarchical, group_divergence
+from studyrunner.statistics.interpolation import LINEAR, RBF, Method, weigher
 
 
 def test_the_group_divergence_is_that_of_torch_distributions():
@@ -75,13 +71,14 @@ def test_the_spherical_mean_of_several():
 def test_parameter_weights_reproduce_linear_functions(width):
     known = np.random.default_rng(width).random((30, width)) * [1e4, 1e-3, 1][:width]
     place = known.mean(axis=0)
-    weights = enclosing_weights(known, place)
+    weights = weigher(Method(LINEAR), known)(place)
     assert np.count_nonzero(weights) == width + 1
     assert weights.min() >= 0
-    for found in (weights, radial_weights(known, place)):
+    for found in (weights, weigher(Method(RBF), known)(place)):
         np.testing.assert_allclose(found @ known, place, rtol=1e-6)
 
 
 def test_one_parameter_takes_the_two_neighbours_even_beside_a_constant_one():
     known = np.array([[4.0, 7], [1, 7], [2, 7], [8, 7]])
-    np.testing.assert_allclose(enclosing_weights(known, np.array([2.5, 7])), [0.25, 0, 0.75, 0])
+    weights = weigher(Method(LINEAR), known)(np.array([2.5, 7]))
+    np.testing.assert_allclose(weights, [0.25, 0, 0.75, 0])

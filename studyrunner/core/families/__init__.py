@@ -55,7 +55,7 @@ _OWN_MARKERS = ("pentagon", "hexagram", "triangle-down")
 
 
 def is_custom(name: str) -> bool:
-    """Users' own penalties and networks are named `module:attribute`."""
+    """Users' own penalties, networks and metrics are named `module:attribute`."""
     return ":" in name
 
 
