@@ -1,5 +1,6 @@
 """Several studies side by side."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ from studyrunner.analysis.cautions import cautions
 from studyrunner.analysis.figures import marks, robustness
 from studyrunner.analysis.figures.canvas import Canvas, Figure
 from studyrunner.analysis.results import Results
-from studyrunner.analysis.tables import recipe_text
+from studyrunner.analysis.tables import TextTable, recipe_text
 from studyrunner.analysis.words import number, percent, point_name, with_range
 from studyrunner.core.wording import duration
 
@@ -30,6 +31,27 @@ def _trade_offs(named: dict[str, Results]) -> Figure:
     return Figure(
         "trade_offs", "Comparison", "Error and correlation", caption, (), {(): canvas.plot()}
     )
+
+
+def _flat(values: Any, key: str = "") -> dict[str, str]:
+    if not isinstance(values, dict) or not values or "low" in values:
+        return {key: json.dumps(values, ensure_ascii=False).replace('"', "")}
+    own = (_flat(value, f"{key}.{name}".lstrip(".")) for name, value in values.items())
+    return {name: words for each in own for name, words in each.items()}
+
+
+def _differences(named: dict[str, Results]) -> TextTable:
+    """The settings, facts of the data and versions that are not the same in all the studies."""
+    studies = [
+        _flat({name: section for name, section in results.settings.items() if name != "name"})
+        | {"split": results.description.split_text(), "layers": results.folder.manifest.network}
+        | {"data fingerprint": results.description.fingerprint}
+        | _flat(dict(results.folder.manifest.launches[-1].packages), "version")
+        for results in named.values()
+    ]
+    keys = dict.fromkeys(key for study in studies for key in study)
+    rows = [[key, *(study.get(key, "–") for study in studies)] for key in keys]
+    return [["setting", *named], *(row for row in rows if len(set(row[1:])) > 1)]
 
 
 def comparison(studies: Sequence[Results]) -> tuple[list[Figure], dict[str, Any]]:
@@ -85,4 +107,5 @@ def comparison(studies: Sequence[Results]) -> tuple[list[Figure], dict[str, Any]
             f"{name}: {text}" for name, results in named.items() for text in cautions(results)
         ],
         "table": table,
+        "differences": _differences(named),
     }

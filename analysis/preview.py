@@ -5,7 +5,8 @@ import numpy as np
 from studyrunner.analysis.view import Plane, planes
 from studyrunner.data.description import Description
 
-FRAMES, LATENTS, STEPS = 6, 4, 5
+VERSION = 2  # a report makes older previews anew, where it can
+FRAMES, LATENTS, STEPS = 5, 4, 5
 BASES = {"reference": "the reference snapshot", "zero": "zero", "mean": "their mean"}
 RANKINGS = {"need": "need", "deviation": "deviation", "kl": "KL", "energy": "energy, greedily"}
 _FIELDS = 3

@@ -249,7 +249,9 @@ class Results:
         """A plotly figure, by one of `figure_names` or the start of one."""
         import plotly.graph_objects as go
 
-        return go.Figure(self._plot(name))
+        from studyrunner.analysis.figures.canvas import for_plotly
+
+        return go.Figure(for_plotly(self._plot(name)))
 
     def figure_data(self, name: str) -> pd.DataFrame:
         """The numbers that a figure draws."""

@@ -127,6 +127,14 @@ def usable_spans(results: Results) -> TextTable:
     return rows
 
 
+def run_list(results: Results) -> pd.DataFrame:
+    """Every run, for the page to sort and filter."""
+    settings = dict.fromkeys(["model", "latent_dim", "weight", *results.curve_keys])
+    scores = dict.fromkeys([*results.errors_of_uses, "nmse", "rms_corr", "needed"])
+    columns = ["run_id", "point", "seed", *settings, "status", *scores, "seconds", "reason"]
+    return results.runs[columns].assign(model=results.runs.model.map(model_name))
+
+
 def troubles(results: Results) -> TextTable:
     """Runs that failed or diverged, the most frequent causes first."""
     bad = results.runs[results.runs.status.isin(UNSCORED)]

@@ -5,6 +5,7 @@ from typing import Any
 
 from studyrunner.core.families import POD, family_of
 from studyrunner.core.wording import counted
+from studyrunner.data.description import Description
 
 
 def model_name(model: str) -> str:
@@ -49,6 +50,16 @@ def point_name(point: Any) -> str:
         return f"POD with {counted(point.latent_dim, 'mode')}"
     weight = "" if is_missing(point.weight) else f", weight {number(point.weight)}"
     return f"{marked_model(point)}, m = {size_name(point)}{weight}"
+
+
+def simulation_name(description: Description, simulation: int) -> str:
+    """With its parameters; empty if the data is one series."""
+    if len(description.parameters) == 1:
+        return ""
+    values = zip(description.parameter_names, description.parameters[simulation], strict=True)
+    at = ", ".join(f"{name} = {number(value, 4)}" for name, value in values)
+    name = description.simulation_names[simulation] or simulation
+    return f"simulation {name}" + (f" ({at})" if at else "")
 
 
 def with_range(point: Any, metric: str) -> str:

@@ -7,7 +7,6 @@ import numpy as np
 
 from studyrunner.analysis.figures import marks
 from studyrunner.analysis.figures.canvas import (
-    BLACK,
     DASHES,
     GREY,
     Canvas,
@@ -21,8 +20,6 @@ from studyrunner.analysis.results import Results
 from studyrunner.analysis.tables import error_limit
 from studyrunner.analysis.words import point_name
 from studyrunner.core.families import family_of
-
-_TICKS = (1, 2, 3, 4, 5, 6, 8, 10, 16, 20, 32, 50, 100, 200, 500, 1000)
 
 
 def _error_against_latents(results: Results) -> Plot:
@@ -43,10 +40,8 @@ def _error_against_latents(results: Results) -> Plot:
                 mode="lines+markers" if family_of(str(model)).nested else "markers",
             )
     canvas.level(0, [1, most], error_limit(results) or np.nan, "accurate below", GREY, "dot")
-    ring = {"symbol": "circle-open", "size": 20, "color": BLACK, "line": {"width": 2}}
-    name = "recommended"
-    canvas.add(0, x=[int(choice.latents)], y=[choice.nmse], mode="markers", marker=ring, name=name)
-    canvas.axis(0, "x", "latents", log=True, tickvals=[tick for tick in _TICKS if tick <= most])
+    canvas.ring(0, choice.latents, choice.nmse, "recommended")
+    marks.size_axis(canvas, 0, most)
     marks.metric_axis(canvas, 0, "y", "nmse", "validation error (nmse)")
     return canvas.plot()
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from studyrunner.analysis.about_forecast import baselines
-from studyrunner.analysis.figures import fields
 from studyrunner.analysis.figures.canvas import (
     BLACK,
     DASHES,
@@ -20,8 +19,10 @@ from studyrunner.analysis.figures.canvas import (
     text,
 )
 from studyrunner.analysis.figures.latents import Details, leader_details
+from studyrunner.analysis.figures.scenes import CHOICES, scenes, views
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.words import point_name
+from studyrunner.statistics.latents import by_need
 from studyrunner.store.folder import LATENTS
 
 _LATENTS, _ROLLOUTS = 4, 4
@@ -50,7 +51,7 @@ def _against_horizon(results: Results, leaders: list[tuple[Any, Details]]) -> Pl
 
 def _rollouts(results: Results, run: Any, details: Details) -> Plot:
     z, time = results.folder.arrays(run.run_id, LATENTS)["z"], results.description.time
-    needed = np.argsort(-details["removal_cost"], kind="stable")[:_LATENTS]
+    needed = by_need(details)[:_LATENTS]
     targets, starts = details["forecast_targets"], np.flatnonzero(details["forecast_lead"] == 0)
     canvas = Canvas([f"z{latent + 1}" for latent in needed], min(2, len(needed)), 190)
     truth = {"mode": "markers", "name": "encoded", "marker": {"color": BLACK, "size": 4}}
@@ -87,12 +88,12 @@ def figures(results: Results) -> Iterator[Figure]:
         ("run",),
         {(point_name(run),): _rollouts(results, run, details) for run, details in leaders},
     )
-    scenes = [scene for scene in fields.scenes(results) if "forecast_0" in scene.stored]
+    shown = views([scene for scene in scenes(results) if scene.has("forecast")])
     yield Figure(
         "forecast_fields",
         "Forecast",
         "Forecast and true fields",
-        "The first held-out rollout. Snapshots that it was given have no error.",
-        ("run", "field"),
-        {scene.key: scene.compared("forecast", "Forecast") for scene in scenes},
+        "Held-out snapshots, as the rollouts reach them. Those that were given have no error.",
+        CHOICES,
+        {key: scene.compared("forecast", "Forecast", view) for key, scene, view in shown},
     )

@@ -19,16 +19,16 @@ from studyrunner.analysis.figures.canvas import (
 )
 from studyrunner.analysis.figures.marks import chance_determinant, pod_curves
 from studyrunner.analysis.figures.robustness import by_size
+from studyrunner.analysis.figures.trajectories import trajectories
 from studyrunner.analysis.results import Results
-from studyrunner.analysis.words import model_name, number, point_name
+from studyrunner.analysis.words import is_missing, model_name, number, point_name
 from studyrunner.core.families import family_of
-from studyrunner.data import series
-from studyrunner.data.description import TRAINING, VALIDATION
+from studyrunner.data.description import ROLES
 from studyrunner.data.sampling import sampling_of
-from studyrunner.statistics.latents import ACTIVE
-from studyrunner.store.folder import DETAILS, LATENTS
+from studyrunner.statistics.latents import ACTIVE, by_need
+from studyrunner.store.folder import DETAILS
 
-_WEIGHTS, _MATRIX, _SIMULATIONS, _STEPS = 4, 30, 8, 1500
+_WEIGHTS, _MATRIX = 4, 30
 _LINEAR = 20  # latents, up to which their rank is drawn on a linear axis
 Details = dict[str, Any]
 Curves = dict[str, list[tuple[Any, Details]]]  # per model: a point, and its median run's details
@@ -38,6 +38,8 @@ def _curves(results: Results, points: pd.DataFrame) -> Curves:
     found = {}
     for model, own in points.sort_values("weight").groupby("model"):
         places = np.unique(np.linspace(0, len(own) - 1, _WEIGHTS).round().astype(int))
+        for leader in np.flatnonzero(own.point.isin(results.ranked.point[:1])):
+            places[abs(places - leader).argmin()] = leader
         chosen: list[Any] = [own.iloc[place] for place in places]
         found[str(model)] = [
             (p, results.folder.arrays(results.run_of(p.point), DETAILS)) for p in chosen
@@ -52,7 +54,7 @@ def _legend(canvas: Canvas, panel: int, name: str) -> None:
     canvas.layout[name] |= {"bgcolor": "rgba(255,255,255,0.6)", "font": {"size": 10}}
 
 
-def _by_rank(curves: Curves, rows: dict[str, str]) -> Plot:
+def _by_rank(curves: Curves, rows: dict[str, str], recommended: int | None) -> Plot:
     """A column per model, a row per statistic, a line per weight; latents by falling deviation."""
     panels = [(key, model) for key in rows for model in curves]
     titles = [f"{model_name(model)}: {rows[key]}" for key, model in panels]
@@ -76,6 +78,7 @@ def _by_rank(curves: Curves, rows: dict[str, str]) -> Plot:
             name = number(point.weight) if point.weight > 0 else "no penalty"
             for mark in ("collapsed", "aligned"):
                 name += f" ({mark})" if point[mark] else ""
+            name += " (recommended)" if point.point == recommended else ""
             canvas.add(panel, trace, name=name, mode="lines+markers")
         _legend(canvas, panel, own["legend"])
         size, samples = len(details["deviation"]), int(details["samples"])
@@ -107,67 +110,32 @@ def _sampling(curves: Curves) -> Curves:
     return {model: own for model, own in curves.items() if "sampled_deviation" in own[0][1]}
 
 
-def by_need(details: Details) -> Any:
-    return np.argsort(-details["removal_cost"], kind="stable")
-
-
 def _correlations(run: Any, details: Details) -> Plot:
-    order = by_need(details)[:_MATRIX]
+    order, split = by_need(details)[:_MATRIX], ROLES[sampling_of(run.model).judged_role]
     names = [f"z{index + 1}" for index in order]
-    canvas = Canvas(
-        ["Rise in nmse when a latent is held at its mean", "Correlation matrix"], 2, 380, right=80
-    )
-    canvas.add(
-        0,
-        type="bar",
-        x=names,
-        y=details["removal_cost"][order],
-        marker={"color": colour(run.model)},
-    )
+    titles = ["Rise in nmse when a latent is held at its mean", f"Correlation on {split} data"]
+    canvas, needed = Canvas(titles, 2, 380, right=80), int(np.nan_to_num(run.needed))
+    for name, part, opacity in (
+        ("needed", slice(needed), 1),
+        ("not needed", slice(needed, None), 0.35),
+    ):
+        if names[part]:
+            bars = {"type": "bar", "marker": {"color": colour(run.model), "opacity": opacity}}
+            canvas.add(0, bars, name=name, x=names[part], y=details["removal_cost"][order[part]])
     matrix = details["correlation"][np.ix_(order, order)]
-    canvas.add(1, type="heatmap", x=names, y=names, z=matrix, zmin=-1, zmax=1, colorscale=DIVERGING)
-    canvas.axis(1, "y", autorange="reversed")
+    colours = {"zmin": -1, "zmax": 1, "colorscale": DIVERGING, "zhoverformat": ".2f"}
+    canvas.add(1, colours, type="heatmap", x=names, y=names, z=matrix)
+    every = {"dtick": 1, "tickfont": {"size": 12 if len(names) <= 16 else 9}}
+    canvas.axis(0, "x", **every)
+    canvas.axis(1, "x", **every)
+    canvas.axis(1, "y", autorange="reversed", **every)
     canvas.true_aspect(1)
     return canvas.plot()
 
 
-def _trajectories(results: Results, run: Any, details: Details) -> Plot:
-    description, z = results.description, results.folder.arrays(run.run_id, LATENTS)["z"]
-    order = by_need(details)[:4]
-    names = [f"z{index + 1}" for index in order]
-    pair = [f"{names[1]} against {names[0]}"] if len(order) > 1 else []
-    canvas = Canvas(names + pair, 3, 200)
-    line = {"color": colour(run.model), "width": 1.3}
-    for simulation in description.simulations(VALIDATION)[:_SIMULATIONS]:
-        rows = np.flatnonzero(
-            (description.simulation == simulation) & (description.role == VALIDATION)
-        )[:_STEPS]
-        trace = {
-            "mode": "lines",
-            "line": line,
-            "name": f"simulation {simulation}",
-            "showlegend": False,
-            "opacity": 0.8,
-        }
-        for panel, index in enumerate(order):
-            canvas.add(panel, trace, x=description.time[rows], y=z[rows, index])
-            canvas.axis(panel, "x", description.geometry.labels.get("time", "step"))
-    for role, tint, name in (
-        (TRAINING, "#bbbbbb", "training"),
-        (VALIDATION, colour(run.model), "validation"),
-    )[: 2 * len(pair)]:
-        rows = description.indices(role)
-        rows = rows[:: -(-len(rows) // _STEPS)]
-        marker = {"color": tint, "size": 3}
-        canvas.add(
-            len(order),
-            x=z[rows, order[0]],
-            y=z[rows, order[1]],
-            mode="markers",
-            marker=marker,
-            name=name,
-        )
-    return canvas.plot()
+def _kept_epoch(run: Any) -> int:
+    """0 for the first weights, which no curve shows."""
+    return int(run.epochs if is_missing(run.kept_epoch) else run.kept_epoch)
 
 
 def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
@@ -188,11 +156,16 @@ def _progress(results: Results, leaders: list[tuple[Any, Details]]) -> Plot:
         own["marker"]["size"] = 5
         counts = np.flatnonzero(~np.isnan(kept))
         canvas.add(0, own, x=counts + 1, y=kept[counts], mode="lines+markers")
+        if not is_missing(run.needed):
+            canvas.ring(0, run.needed, kept[int(run.needed) - 1], "needed latents; kept epoch")
         epochs, scored = (
             np.arange(1, len(details["curve_mse"]) + 1),
             ~np.isnan(details["curve_nmse"]),
         )
         canvas.add(1, own, x=epochs[scored], y=details["curve_nmse"][scored], mode="lines+markers")
+        if len(epochs) and (kept_epoch := _kept_epoch(run)):
+            error = details["curve_nmse"][kept_epoch - 1]
+            canvas.ring(1, kept_epoch, error, "needed latents; kept epoch")
         dotted = {"line": own["line"] | {"dash": "dot"}, "showlegend": False, "mode": "lines"}
         canvas.add(
             1, own | dotted, x=epochs, y=details["curve_mse"], name=f"{own['name']}, training"
@@ -212,7 +185,7 @@ def leader_details(results: Results) -> list[tuple[Any, Details]]:
 def figures(results: Results) -> Iterator[Figure]:
     trained = results.points[results.points.finished + results.points.collapsed > 0]
     groups = {(name,): _curves(results, group) for name, group in by_size(results, trained).items()}
-    choice = ("latent dimension",)
+    choice, best = ("latent dimension",), next(iter(results.choices.point), None)
     rows = {"deviation": "relative deviation", "top_det_r": "det R of the first k"}
     yield Figure(
         "deviation",
@@ -223,7 +196,7 @@ def figures(results: Results) -> Iterator[Figure]:
         "the dotted line, all count as active: read off how many stand out from it. det R falls by "
         "chance alone as k grows.",
         choice,
-        {key: _by_rank(curves, rows) for key, curves in groups.items()},
+        {key: _by_rank(curves, rows, best) for key, curves in groups.items()},
     )
     rows = {
         "kl": "KL",
@@ -236,7 +209,11 @@ def figures(results: Results) -> Iterator[Figure]:
         "The β-VAE's divergence per latent",
         "A large KL marks a latent in use only if its deviation is large too.",
         choice,
-        {key: _by_rank(own, rows) for key, curves in groups.items() if (own := _sampling(curves))},
+        {
+            key: _by_rank(own, rows, best)
+            for key, curves in groups.items()
+            if (own := _sampling(curves))
+        },
     )
     leaders = leader_details(results)
     if not leaders:
@@ -245,28 +222,19 @@ def figures(results: Results) -> Iterator[Figure]:
         "correlation",
         "Latents",
         "What each latent is worth, and how they correlate",
-        f"For each model's leading run; up to {_MATRIX} latents, the most needed first.",
+        f"For each model's leading run; up to {_MATRIX} latents, the most needed first. The "
+        "needed ones, in full colour, keep 95% of what the model explains.",
         ("run",),
         {(point_name(run),): _correlations(run, details) for run, details in leaders},
     )
-    yield Figure(
-        "trajectories",
-        "Latents",
-        "The most needed latents over time",
-        f"On held-out data; one line per simulation, up to {_SIMULATIONS}.",
-        ("run",),
-        {
-            (point_name(r),): _trajectories(results, r, d)
-            for r, d in leaders
-            if not (sampling_of(r.model).spans_time or series.is_steady(results.description))
-        },
-    )
+    yield trajectories(results, leaders)
     yield Figure(
         "learning",
         "Latents",
         "Error against latents kept, and learning curves",
         "Left: the other latents are held at their training mean. Middle: validation error with "
-        "markers, training error dotted. A curve that still falls at its end wants more epochs.",
+        "markers, training error dotted. Rings mark the needed latents, and the epoch whose weights "
+        "were kept. A curve that still falls at its end wants more epochs.",
         (),
         {(): _progress(results, leaders)},
     )

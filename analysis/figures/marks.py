@@ -11,6 +11,7 @@ from studyrunner.analysis.words import point_name
 from studyrunner.core.metrics import Kind, metric_of
 from studyrunner.data.sampling import sampling_of
 
+_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 16, 20, 32, 50, 100, 200, 500, 1000)
 _LEGEND = {
     "collapsed": ("x", "a seed collapsed or diverged"),
     "stopped": ("circle-open", "stopped early"),
@@ -63,6 +64,12 @@ def metric_axis(canvas: Canvas, panel: int, which: str, metric: str, title: str 
         canvas.axis(panel, which, title, range=[-0.04, 1.04])
     else:
         canvas.axis(panel, which, title, rangemode="tozero")
+
+
+def size_axis(canvas: Canvas, panel: int, most: int) -> None:
+    """From one latent to so many."""
+    ticks = {"dtick": 1, "tickmode": "array", "tickvals": [n for n in _SIZES if n <= 1.1 * most]}
+    canvas.axis(panel, "x", "latents", log=True, range=[-0.05, np.log10(most) + 0.05], **ticks)
 
 
 def pod_curves(

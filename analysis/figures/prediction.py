@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.analysis.figures import fields
 from studyrunner.analysis.figures.canvas import (
     BLACK,
     GREY,
@@ -17,9 +16,10 @@ from studyrunner.analysis.figures.canvas import (
     text,
 )
 from studyrunner.analysis.figures.latents import Details
+from studyrunner.analysis.figures.scenes import CHOICES, Scene, previews, scenes, views
 from studyrunner.analysis.results import Results
 from studyrunner.analysis.rivals import INTERPOLATIONS
-from studyrunner.analysis.words import point_name
+from studyrunner.analysis.words import point_name, simulation_name
 from studyrunner.core.families import POD, family_of
 from studyrunner.data import series
 from studyrunner.data.description import TRAINING, VALIDATION
@@ -97,21 +97,26 @@ def _histories(results: Results, shown: list[tuple[Any, dict[str, Any]]]) -> Plo
         truth = mean + scale * first["true_histories"][:, panel]
         canvas.add(
             panel,
-            x=first["times"],
+            x=first["times"][: len(truth)],
             y=truth,
             mode="markers",
             name="truth",
             marker={"color": BLACK, "size": 5},
         )
+        if "linear_histories" in first:
+            baseline = {"name": INTERPOLATIONS["linear"], "line": {"color": GREY, "dash": "dash"}}
+            linear = mean + scale * first["linear_histories"][:, panel]
+            canvas.add(panel, baseline, x=first["times"][: len(linear)], y=linear, mode="lines")
         for run, stored in shown:
             history = mean + scale * stored["predicted_histories"][:, panel]
             canvas.add(
                 panel,
                 of_model(run.model),
-                x=stored["times"],
+                x=stored["times"][: len(history)],
                 y=history,
                 mode="lines",
                 name=text(point_name(run)),
+                legendgroup=text(point_name(run)),
             )
         canvas.axis(panel, "x", description.geometry.labels.get("time", "step"))
     return canvas.plot()
@@ -124,6 +129,18 @@ def _group_divergence(run: Any, details: Details) -> Plot:
     names = ["top", *(f"group {number}" for number in range(2, len(sums) + 1))]
     canvas.add(0, type="bar", x=names, y=sums, marker={"color": colour(run.model)})
     return canvas.plot()
+
+
+def _beside_baseline(scene: Scene, view: str) -> Plot:
+    more = []
+    if scene.has("linear"):
+        errors = scene.values("linear") - scene.values("truth")
+        more = [
+            scene.panel("Truth", scene.values("truth"), view),
+            scene.panel("Linear interpolation", scene.values("linear"), view),
+            scene.error_panel("Its error", errors, "prediction"),
+        ]
+    return scene.compared("prediction", "Prediction", view, *more)
 
 
 def _is_predictor(results: Results, run: Any) -> bool:
@@ -158,24 +175,25 @@ def figures(results: Results) -> Iterator[Figure]:
         {(): _over_parameters(results, leaders)},
     )
     is_steady = series.is_steady(results.description)
-    if not is_steady and (shown := fields.previews(results)):
+    if not is_steady and (shown := previews(results)):
+        first = results.description.simulations(VALIDATION)[0]
         yield Figure(
             "histories",
             "Prediction",
             "Predicted and true histories",
-            "At three lively points of the first held-out simulation.",
+            f"At three lively points of {simulation_name(results.description, first)}, which was "
+            "held out.",
             (),
             {(): _histories(results, shown)},
         )
     best = point_name(leaders[0][0])
-    scenes = sorted(fields.scenes(results), key=lambda scene: scene.key[0] != best)
+    staged = sorted(scenes(results), key=lambda scene: scene.key[0] != best)
     yield Figure(
         "prediction",
         "Prediction",
         "Predicted and true fields",
-        "The slider moves from one held-out simulation to the next."
-        if is_steady
-        else "The first held-out simulation. The slider moves through time.",
-        ("run", "field"),
-        {scene.key: scene.compared("prediction", "Prediction") for scene in scenes},
+        "Held-out snapshots, from their simulation's parameters alone, beside linear interpolation "
+        "of the fields.",
+        CHOICES,
+        {key: _beside_baseline(scene, view) for key, scene, view in views(staged)},
     )

@@ -1,6 +1,7 @@
 """How error, correlation and the number of latents in use depend on the weight."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,15 @@ def by_size(results: Results, points: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return dict(sorted(found.items(), key=lambda pair: not pair[1].point.isin(best).any()))
 
 
+def _weight_ticks(weights: list[float]) -> dict[str, Any]:
+    """Decades; or over a narrow range, the weights themselves."""
+    decades = np.log10(weights[-1] / weights[0])
+    if decades >= 1.2:
+        return {"dtick": 1 + int(decades // 6), "tickformat": ".0e"}
+    ends = sorted({weights[0], weights[-1]})
+    return {"dtick": 1, "tickmode": "array", "tickvals": ends, "tickformat": ".3~g"}
+
+
 def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
     size = int(points.latent_dim.iloc[0]) if points.latent_dim.nunique() == 1 else None
     metrics = [results.rule.error, "rms_corr", "det_r", "active", "needed", "det_r_active"]
@@ -48,7 +58,9 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
         titles["rms_corr"] = "Correlation |r|"
     canvas = Canvas([titles[metric] for metric in metrics], 2 if size == 2 else 3)
     weighted, plain = points[points.weight > 0], points[(points.model == "ae") & points.eligible]
-    span = [weighted.weight.min() / 1.5, weighted.weight.max() * 1.5]
+    weights, recommended = sorted(set(weighted.weight)), results.choices.point[:1]
+    margin = 1.5 if len(weights) > 1 else 3
+    span = [weights[0] / margin, weights[-1] * margin]
     curves = ranking.curves(weighted[weighted.stopped == 0], results.curve_keys)
     of_series = points.model.map(lambda model: sampling_of(model).spans_time).astype(bool)
     by_snapshot = points[~of_series]
@@ -67,7 +79,11 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
                 showlegend=False,
                 hoverinfo="skip",
             )
+        if weighted[metric].isna().all():
+            continue
         marks.mark(canvas, panel, weighted, "weight", metric)
+        for _, point in weighted[weighted.point.isin(recommended)].iterrows():
+            canvas.ring(panel, point.weight, point[metric], "recommended")
         if size and len(plain):
             canvas.level(
                 panel, span, plain.sort_values("nmse")[metric].iloc[0], "plain AE", colour("ae")
@@ -82,25 +98,18 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
         if size and metric == "det_r" and len(by_snapshot):
             chance = marks.chance_determinant(size, samples)
             canvas.level(panel, span, chance, "independent latents, by chance", GREY, "dashdot")
-        decades = np.log10(span[1] / span[0])
-        canvas.axis(
-            panel,
-            "x",
-            "weight",
-            log=True,
-            dtick=None if decades < 1.5 else 1 + int(decades // 6),
-            tickformat=".0e" if decades >= 1.5 else None,
-        )
+        canvas.axis(panel, "x", "weight", log=True, **_weight_ticks(weights))
         marks.metric_axis(canvas, panel, "y", metric)
     return canvas.plot()
 
 
 def _against_size(results: Results, points: pd.DataFrame) -> Plot:
     canvas = Canvas([metric_of("nmse").title, metric_of("needed").title], 2, 280)
-    marks.pod_curves(canvas, results.baselines, points.model, max(points.latents.max(), 10))
+    most = int(max(points.latents.max(), 10))
+    marks.pod_curves(canvas, results.baselines, points.model, most)
     for panel, metric in enumerate(("nmse", "needed")):
         marks.mark(canvas, panel, points, "latents", metric)
-        canvas.axis(panel, "x", "latents", log=True)
+        marks.size_axis(canvas, panel, most)
         marks.metric_axis(canvas, panel, "y", metric)
     return canvas.plot()
 

@@ -1,15 +1,9 @@
-"""How the search went: Optuna's views of it, and the runs on a timeline."""
+"""How the search went: its points, its history, what mattered, and the runs on a timeline."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-import numpy as np
-import optuna
 import pandas as pd
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
-from optuna.visualization import plot_parallel_coordinate
 
 from studyrunner.analysis import ranking
 from studyrunner.analysis.figures import marks
@@ -23,8 +17,10 @@ from studyrunner.analysis.figures.canvas import (
     of_model,
     text,
 )
+from studyrunner.analysis.figures.parallel import parallel_coordinates
+from studyrunner.analysis.glossary import heading
 from studyrunner.analysis.results import Results
-from studyrunner.analysis.words import model_name
+from studyrunner.analysis.trials import importances, optuna_study
 from studyrunner.core.metrics import metric_of
 
 _FEWEST_FOR_IMPORTANCE = 8
@@ -32,82 +28,6 @@ _FEWEST_FOR_IMPORTANCE = 8
 
 def costs(points: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     return points[metrics] * [-1 if metric_of(metric).maximised else 1 for metric in metrics]
-
-
-def _optuna_study(results: Results, points: pd.DataFrame, *, one_weight: bool) -> optuna.Study:
-    """Every point of the table, also those from before the search space last changed."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    columns = {"model": points.model.map(model_name).map(text)}
-    for key in results.curve_keys[1:]:
-        is_number = pd.api.types.is_numeric_dtype(points[key])
-        columns[key] = points[key] if is_number else points[key].map(text, na_action="ignore")
-    if one_weight:  # as its rank among that model's weights
-        columns["weight"] = points.groupby("model").weight.rank(pct=True).fillna(0.5)
-    for model, own in points.groupby("model") if not one_weight else ():
-        columns[text(f"{model_name(str(model))} weight")] = own.weight.reindex(points.index)
-    kinds: dict[str, BaseDistribution] = {}
-    for name, values in columns.items():
-        if not pd.api.types.is_numeric_dtype(values):
-            kinds[name] = CategoricalDistribution(values.dropna().unique().tolist())
-        elif values.notna().any():
-            low, high = float(values.min()), float(values.max())
-            kinds[name] = FloatDistribution(
-                low, high, log=low > 0 and high >= 8 * low and name != "weight"
-            )
-    scores = points[results.objectives]
-    worst = {
-        o: scores[o].min() if metric_of(o).maximised else scores[o].max()
-        for o in results.objectives
-    }
-    scores = scores.fillna(worst).fillna(1)
-    scores = scores.apply(
-        lambda s: np.log10(s.clip(lower=1e-300)) if metric_of(str(s.name)).is_error else s
-    )
-    study = optuna.create_study(
-        directions=[metric_of(o).direction for o in results.objectives],
-        sampler=optuna.samplers.RandomSampler(),
-    )
-    study.set_metric_names(
-        [f"log10 {o}" if metric_of(o).is_error else o for o in results.objectives]
-    )
-    settings = pd.DataFrame({name: columns[name] for name in kinds}).to_dict("records")
-    for row, values, sound in zip(
-        settings, scores.to_numpy().tolist(), points.eligible, strict=True
-    ):
-        params = {str(name): value for name, value in row.items() if value == value}
-        own_kinds = {name: kinds[name] for name in params}
-        study.add_trial(
-            optuna.create_trial(
-                params=params,
-                distributions=own_kinds,
-                values=values,
-                constraints={"sound": float(not sound)},
-            )
-        )
-    return study
-
-
-def _parallel(study: optuna.Study, models: list[str]) -> Plot:
-    """Optuna's plot, its line per trial merged into one trace per model, in that model's colour."""
-    assert study.metric_names
-    drawn = plot_parallel_coordinate(study, target_name=study.metric_names[0]).to_dict()
-    merged: dict[tuple[str, str], dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-    for trace in (trace for trace in drawn["data"] if "customdata" in trace):
-        lines = merged[dict(trace["customdata"])["model"], trace["line"]["dash"]]
-        lines["x"] += [*trace["x"], None]
-        lines["y"] += [*(round(y, 3) for y in trace["y"]), None]
-        lines["text"] += [*(": ".join(pair) for pair in trace["customdata"]), ""]
-    canvas = Canvas([""], 1, 400, right=60)
-    by_label = {text(model_name(model)): model for model in models}
-    for (label, dash), lines in merged.items():
-        line = {"color": colour(by_label[label]), "dash": dash, "width": 1.4}
-        name = label + ("" if dash == "solid" else ", unsound or stopped")
-        opacity = max(0.15, min(0.8, 30 / len(study.get_trials(deepcopy=False))))
-        canvas.add(0, lines, mode="lines", line=line, name=name, opacity=opacity, hoverinfo="text")
-    canvas.layout |= {
-        key: drawn["layout"].get(key, []) for key in ("xaxis", "yaxis", "annotations", "shapes")
-    }
-    return canvas.plot()
 
 
 def front(results: Results, points: pd.DataFrame, canvas: Canvas) -> None:
@@ -119,22 +39,15 @@ def front(results: Results, points: pd.DataFrame, canvas: Canvas) -> None:
     canvas.add(
         0, x=best[x].to_numpy(), y=best[y].to_numpy(), mode="lines", line=line, name="Pareto front"
     )
-    chosen, ring = results.ranked.iloc[:1], {"symbol": "circle-open", "size": 18, "color": BLACK}
-    canvas.add(
-        0,
-        x=chosen[x].tolist(),
-        y=chosen[y].tolist(),
-        mode="markers",
-        marker=ring,
-        name="recommended",
-    )
-    marks.metric_axis(canvas, 0, "x", x, x)
-    marks.metric_axis(canvas, 0, "y", y, y)
+    for _, chosen in results.choices[:1].iterrows():
+        canvas.ring(0, chosen[x], chosen[y], "recommended")
+    marks.metric_axis(canvas, 0, "x", x, heading(x))
+    marks.metric_axis(canvas, 0, "y", y, heading(y))
 
 
 def _front_and_history(results: Results, points: pd.DataFrame) -> Plot:
     canvas = Canvas(
-        ["Pareto front", *(f"History of {o}" for o in results.objectives)],
+        ["Pareto front", *(f"History of {heading(o)}" for o in results.objectives)],
         2 if len(results.objectives) == 3 else min(3, 1 + len(results.objectives)),
         300,
     )
@@ -161,28 +74,14 @@ def _front_and_history(results: Results, points: pd.DataFrame) -> Plot:
     return canvas.plot()
 
 
-def _importances(results: Results, points: pd.DataFrame) -> Plot:
-    study = _optuna_study(results, points, one_weight=True)
-    canvas = Canvas(
-        [f"For {o}" for o in results.objectives], len(results.objectives), 200, gap=(130, 80)
-    )
+def _importances(results: Results) -> Plot:
+    study, objectives = optuna_study(results)[0], results.objectives
+    canvas = Canvas([f"For {heading(o)}" for o in objectives], len(objectives), 200, gap=(130, 80))
     canvas.layout["margin"]["l"] = 120
-    for panel, objective in enumerate(results.objectives):
-        sign = -1 if metric_of(objective).maximised else 1
-
-        def target(trial: optuna.trial.FrozenTrial, panel: int = panel, sign: int = sign) -> float:
-            return float(sign * trial.values[panel])
-
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-        shares = optuna.importance.get_param_importances(study, evaluator=evaluator, target=target)
-        canvas.add(
-            panel,
-            type="bar",
-            orientation="h",
-            y=list(shares)[::-1],
-            x=list(shares.values())[::-1],
-            marker={"color": GREY},
-        )
+    for panel in range(len(objectives)):
+        shares = dict(reversed(importances(study, panel).items()))
+        bars = {"type": "bar", "orientation": "h", "marker": {"color": GREY}}
+        canvas.add(panel, bars, y=[text(heading(name)) for name in shares], x=list(shares.values()))
     return canvas.plot()
 
 
@@ -227,19 +126,15 @@ def figures(results: Results) -> Iterator[Figure]:
     if results.points.nmse.isna().all():
         return
     points = marks.described(results.points[~results.points.set_aside])
-    with warnings.catch_warnings(action="ignore"):
-        study = _optuna_study(results, points, one_weight=False)
-        parallel = _parallel(study, points.model.unique().tolist())
-        enough = len(points) >= _FEWEST_FOR_IMPORTANCE
-        importances = {(): _importances(results, points)} if enough else {}
+    complete = points.eligible & points[results.objectives].notna().all(axis=1)
     yield Figure(
         "parallel_coordinates",
         "Search",
         "Every point's settings and scores",
-        "Optuna's parallel coordinates. A setting that a model lacks is drawn at the bottom of its "
-        "axis, and a score that could not be measured at the worst value seen.",
+        "Drag along an axis to keep the points in that range, and click the axis to undo that. "
+        "Click a line for its runs. A value that a point lacks is drawn below its axis.",
         (),
-        {(): parallel},
+        {(): parallel_coordinates(results, points)},
     )
     yield Figure(
         "pareto",
@@ -253,10 +148,10 @@ def figures(results: Results) -> Iterator[Figure]:
         "importances",
         "Search",
         "Which settings matter",
-        "Optuna's PED-ANOVA: how far each setting sets the best 30% of points apart. With few "
-        "points this is a rough guide.",
+        "Optuna's PED-ANOVA, as in the dashboard: how far each setting sets the best tenth of the "
+        "sound points apart. With few points this is a rough guide.",
         (),
-        dict(importances.items()),
+        {(): _importances(results)} if complete.sum() >= _FEWEST_FOR_IMPORTANCE else {},
     )
     if results.runs.started.notna().any():
         yield Figure(

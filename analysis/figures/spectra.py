@@ -11,6 +11,7 @@ from studyrunner.analysis.results import Results
 from studyrunner.analysis.spectra import frequency_unit, has_spectra, spectra_of
 from studyrunner.analysis.words import is_missing, number, point_name
 from studyrunner.core.families import POD
+from studyrunner.statistics.latents import by_need
 from studyrunner.statistics.spectra import Spectra
 
 _LATENTS, _FREQUENCIES = 6, 600
@@ -35,7 +36,7 @@ def _line(spectra: Spectra, latent: int) -> dict[str, Any]:
 
 def _spectra(results: Results, run: Any, pod: Spectra | None) -> Plot:
     spectra = spectra_of(results, run)
-    needed = np.argsort(-results.details(run)["removal_cost"], kind="stable")[:_LATENTS]
+    needed = by_need(results.details(run))[:_LATENTS]
     table, pod_table = spectra.table(), pod.table() if pod else pd.DataFrame()
     titles = [_title(table.iloc[latent]) for latent in needed]
     for rank in range(min(len(titles), len(pod_table))):

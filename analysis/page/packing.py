@@ -8,9 +8,11 @@ import zlib
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from studyrunner.analysis.figures.canvas import Figure
+from studyrunner.analysis.figures.canvas import Figure, Sum
+from studyrunner.analysis.glossary import heading
 
 _SHADES = 254  # of a picture, between its own lowest and highest value; 255 is "missing"
 _PICTURE = 1000  # values, from which an array of colours counts as one
@@ -21,10 +23,13 @@ class _Arrays:
         self.entries: list[dict[str, Any]] = []
         self.blob = bytearray()
         self._known: dict[bytes, int] = {}
+        self._digests: dict[int, tuple[object, bytes]] = {}  # held, so that no id is used twice
 
     def add(self, values: NDArray[Any], is_colour: bool) -> dict[str, int]:
-        digest = hashlib.sha1(np.ascontiguousarray(values).data, usedforsecurity=False).digest()
-        key = digest + repr((values.shape, is_colour)).encode()
+        if id(values) not in self._digests:
+            digest = hashlib.sha1(np.ascontiguousarray(values).data, usedforsecurity=False)
+            self._digests[id(values)] = values, digest.digest()
+        key = self._digests[id(values)][1] + repr((values.shape, is_colour)).encode()
         if key not in self._known:
             self._known[key] = len(self.entries)
             entry: dict[str, Any] = {"shape": values.shape, "start": len(self.blob)}
@@ -39,9 +44,18 @@ class _Arrays:
             self.entries.append(entry)
         return {"array_number": self._known[key]}
 
+    def _base(self, base: Any, key: str) -> Any:
+        """The last is the mean field, which is kept exact: it may be far larger than the rest."""
+        return self.replace(base, key if isinstance(base, Sum) else "")
+
     def replace(self, value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
             return {k: self.replace(v, k) for k, v in value.items() if v is not None}
+        if isinstance(value, Sum):
+            return {"sum": [self.replace(value.values, key), self._base(value.base, key)]}
+        if isinstance(value, pd.DataFrame):
+            columns = [{"name": name, "heading": heading(name)} for name in value.columns]
+            return {"columns": columns, "rows": self.replace(value.to_numpy(object).tolist())}
         if isinstance(value, np.ndarray):
             return self.add(value, key in ("z", "color"))
         if isinstance(value, list | tuple):
@@ -50,7 +64,7 @@ class _Arrays:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def pack(figures: list[Figure]) -> str:
+def pack(figures: list[Figure], **more: Any) -> str:
     """Base64 of a zlib stream: the JSON's length in four bytes, the JSON, then the arrays."""
     arrays = _Arrays()
     described = [
@@ -61,8 +75,7 @@ def pack(figures: list[Figure]) -> str:
         }
         for figure in figures
     ]
-    head = json.dumps(
-        {"figures": described, "arrays": arrays.entries}, separators=(",", ":")
-    ).encode()
+    contents = {"figures": described, **arrays.replace(more), "arrays": arrays.entries}
+    head = json.dumps(contents, separators=(",", ":")).encode()
     whole = len(head).to_bytes(4, "little") + head + arrays.blob
     return base64.b64encode(zlib.compress(whole, 3)).decode()

@@ -84,26 +84,39 @@ def _correlations(coefficients: NDArray[np.float64]) -> list[float | None]:
     return [None if np.isnan(value) else value for value in found]
 
 
-def _predictors(snapshots: Snapshots, basis: Basis) -> dict[str, Predictor]:
-    """Linear interpolation of the fields, and thin-plate splines of POD's coefficients."""
+def linear_interpolation(snapshots: Snapshots) -> Predictor:
+    """Of the fields themselves."""
     description, length = snapshots.description, series.common_length(snapshots.description)
     training = description.simulations(TRAINING)
-    linear, radial = (weigher(Method(n), description.parameters[training]) for n in (LINEAR, RBF))
-    coefficients = series.histories(description, basis.coefficients).astype(float)
+    weights = weigher(Method(LINEAR), description.parameters[training])
 
     def fields(simulation: int) -> NDArray[np.float32]:
         values = snapshots.samples.values[series.members(description, simulation)]
         return series.resample(np.nan_to_num(values, copy=False), length)
 
-    def by_neighbours(place: NDArray[np.float64]) -> NDArray[np.float32]:
-        near = zip(training[(shares := linear(place)) != 0], shares[shares != 0], strict=True)
-        return np.asarray(sum(float(share) * fields(each) for each, share in near))
+    def predict(place: NDArray[np.float64]) -> NDArray[np.float32]:
+        shares = weights(place)
+        near = np.flatnonzero(shares)
+        return np.asarray(sum(float(shares[each]) * fields(training[each]) for each in near))
 
-    def by_modes(place: NDArray[np.float64]) -> NDArray[np.float32]:
-        blended = np.tensordot(radial(place), coefficients, 1).astype(np.float32)
-        return np.asarray(blended @ basis.modes).reshape(-1, *description.shape)
+    return predict
 
-    return {"linear": by_neighbours, "pod_rbf": by_modes}
+
+def _pod_with_splines(description: Description, basis: Basis) -> Predictor:
+    weights = weigher(Method(RBF), description.parameters[description.simulations(TRAINING)])
+    coefficients = series.histories(description, basis.coefficients).astype(float)
+
+    def predict(place: NDArray[np.float64]) -> NDArray[np.float32]:
+        shares = weights(place)
+        blended = np.tensordot(shares[shares != 0], coefficients[shares != 0], 1)
+        return np.asarray(blended.astype(np.float32) @ basis.modes).reshape(-1, *description.shape)
+
+    return predict
+
+
+def _predictors(snapshots: Snapshots, basis: Basis) -> dict[str, Predictor]:
+    splines = _pod_with_splines(snapshots.description, basis)
+    return {"linear": linear_interpolation(snapshots), "pod_rbf": splines}
 
 
 def _compute(

@@ -1,18 +1,16 @@
 """`dashboard`: optuna-dashboard on a study, on loopback."""
 
+import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
-import optuna
-
+from studyrunner.analysis.results import Results
+from studyrunner.analysis.trials import optuna_study
 from studyrunner.core.errors import InputError, require
-from studyrunner.search.journal import Journal
-from studyrunner.search.space import Space
-from studyrunner.search.standing import Standing, by_point, has_newer_runs
-from studyrunner.store.folder import StudyFolder
-from studyrunner.store.runs import RunTable
+
+_READ_ONLY = "this dashboard only shows the study, and would lose notes and changes."
 
 
 class _Quiet(WSGIRequestHandler):
@@ -22,25 +20,8 @@ class _Quiet(WSGIRequestHandler):
         pass
 
 
-def trials_of(folder: StudyFolder) -> optuna.storages.InMemoryStorage:
-    """The folder's points as Optuna trials, as far as their runs have ended."""
-    space = Space.of(folder)
-    journal = Journal(space, storage := optuna.storages.InMemoryStorage())
-    runs = RunTable(folder).results.values()
-    results, extended = by_point(runs), has_newer_runs(runs)
-    for record in folder.points():
-        if own := results.get(record.number):
-            aligned, standing = any(run.aligned for run in own), Standing.of(own, space.objectives)
-            owed = record.promoted is not False and len(own) < space.study.search.seeds
-            if owed and not aligned:
-                continue  # its further seeds are under way
-            counts = not (aligned and extended)
-            journal.settle(record.number, record.point, standing, aligned=aligned, counts=counts)
-    return storage
-
-
 class _Viewer:
-    """Serves a copy of the study, so that no click can change it, and follows its runs."""
+    """Serves a copy of the study, refuses every change to it, and follows its runs."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._module = path, require("optuna_dashboard", "dashboard")
@@ -52,13 +33,16 @@ class _Viewer:
 
     def _load(self) -> None:
         self._seen = self._stamp()
-        self._app = self._module.wsgi(trials_of(StudyFolder.open(self._path)))
+        self._app = self._module.wsgi(optuna_study(Results(self._path))[1])
 
     def __call__(self, request: dict[str, Any], respond: Callable[..., Any]) -> Iterable[bytes]:
         # Other names would be a web page's attempt to read it through DNS rebinding.
         if request.get("HTTP_HOST", "").rsplit(":", 1)[0] not in ("127.0.0.1", "localhost"):
             respond("403 Forbidden", [])
             return []
+        if request["REQUEST_METHOD"] not in ("GET", "HEAD"):
+            respond("403 Forbidden", [("Content-Type", "application/json")])
+            return [json.dumps({"reason": _READ_ONLY}).encode()]
         if self._seen != self._stamp():
             self._load()
         answer: Iterable[bytes] = self._app(request, respond)

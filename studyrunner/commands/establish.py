@@ -8,17 +8,14 @@ import sys
 import time
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from studyrunner.commands import repair
+from studyrunner.commands.reference import Reference
 from studyrunner.core import files, machine, own_code
 from studyrunner.core.errors import InputError, warn
 from studyrunner.core.families import POD
-from studyrunner.data import series
 from studyrunner.data.basis import cached_stem, copy_basis
-from studyrunner.data.description import VALIDATION, Description
+from studyrunner.data.description import Description
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.search.older_epochs import kept_epochs
 from studyrunner.search.space import Space
@@ -29,13 +26,11 @@ from studyrunner.store.folder import (
     BASELINES,
     FORMAT_VERSION,
     MANIFEST,
-    REFERENCE,
     StudyFolder,
 )
 from studyrunner.store.manifest import Launch, Manifest
 from studyrunner.store.results import Status
 
-_REFERENCE_FRAMES, _REFERENCE_VALUES = 36, 8_000_000
 _PACKAGES = ("studyrunner", "torch", "ray", "optuna", "numpy", "pandas")
 _ELSEWHERE = "Runs made before and after would not be comparable. Undo it, or give another --out."
 
@@ -119,18 +114,6 @@ def share_basis(folder: StudyFolder, snapshots: Snapshots) -> None:
         copy_basis(basis, folder.basis, cached_stem(snapshots.folder, basis.digest))
 
 
-def _reference(snapshots: Snapshots) -> dict[str, Any]:
-    """Held-out snapshots for the report's pictures: a simulation, or part of a series."""
-    description = snapshots.description
-    members = description.indices(VALIDATION)
-    if not series.is_steady(description):  # whose pictures are of several simulations
-        members = members[description.simulation[members] == description.simulation[members[0]]]
-    count = min(len(members), _REFERENCE_FRAMES, max(3, _REFERENCE_VALUES // description.mean.size))
-    whole = np.linspace(0, len(members) - 1, count).round().astype(int)
-    chosen = members[whole] if description.simulation.any() else members[:count]
-    return {"indices": chosen, "values": snapshots.samples.values[chosen]}
-
-
 def _this_launch() -> Launch:
     return Launch(
         time=time.strftime("%Y-%m-%d %H:%M:%S %z"),
@@ -203,5 +186,5 @@ def establish(
     files.write_json(folder.path / MANIFEST, manifest.plain())
     files.write(folder.path / "study.yaml", dump(manifest.study))
     description.save(folder.data)
-    files.write(folder.path / REFERENCE, files.pack(_reference(snapshots)))
+    Reference.of(snapshots).save(folder)
     return StudyFolder.open(folder.path)

@@ -15,6 +15,7 @@ from studyrunner.commands.loading import choose, open_model
 from studyrunner.commands.new_data import layout_of
 from studyrunner.commands.previews import Explorer
 from studyrunner.commands.reduced_model import ReducedModel
+from studyrunner.commands.reference import Reference
 from studyrunner.core import files
 from studyrunner.core.errors import InputError, require
 from studyrunner.core.families import POD
@@ -97,7 +98,7 @@ def export(
         if not why_no_spectra(description, settings, model.spec.model):
             spectra = spectra_of_latents(description, model.latents)
             spectra.table().to_csv(draft / "spectra.csv", index=False)
-        write_modes(Explorer(chosen.folder, model), draft)
+        write_modes(Explorer(model, Reference.load(chosen.folder)), draft)
         write_onnx(model, draft)
         draft.replace(to)
     return to

@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
-from studyrunner.analysis import page
+import numpy as np
+
+from studyrunner.analysis import page, preview
 from studyrunner.analysis.results import Results
 from studyrunner.baselines.scores import write_baselines
 from studyrunner.commands.loading import chosen_by, open_model
@@ -20,15 +22,17 @@ from studyrunner.store.runs import RunTable
 from studyrunner.store.saved import Chosen
 
 
-def _is_whole(preview: Path) -> bool:
+def _is_current(path: Path, *, with_data: bool) -> bool:
     try:
-        files.check_arrays(preview)
+        files.check_arrays(path)
     except DamagedFileError as error:
         if error.existed:
-            warn(f"{preview} is damaged, and is made anew.")
-            preview.unlink()
+            warn(f"{path} is damaged, and is made anew.")
+            path.unlink()
         return False
-    return True
+    with np.load(path) as stored:
+        is_new = stored.get("version") == preview.VERSION
+        return bool(is_new and stored["with_data"] >= with_data)
 
 
 def _own_code(chosen: Chosen) -> str | None:
@@ -39,23 +43,29 @@ def _pictured(results: Results) -> list[Chosen]:
     return [chosen_by(results.folder, run) for run in results.pictured_runs]
 
 
-def _update_previews(results: Results, *, launched: bool) -> None:
-    """Leaders change as a study goes on, so pictures are decoded for them when they are needed."""
+def update_previews(results: Results, snapshots: Snapshots | None = None) -> None:
+    """Leaders change as a study goes on, so pictures are decoded for them when they are needed.
+
+    Only a launch has the `snapshots`, and has imported the study's own network.
+    """
     folder = results.folder
     for chosen in _pictured(results):
-        if _is_whole(folder.preview(chosen.run_id, chosen.latents)):
+        path = folder.preview(chosen.run_id, chosen.latents)
+        if _is_current(path, with_data=snapshots is not None):
             continue
         try:
-            if not launched and _own_code(chosen):
-                results.left_out.append(
-                    f"The pictures of run {chosen.run_id} need the study's own network, which a "
-                    "report never imports. A launch of the study draws them at its end."
-                )
+            if not snapshots and _own_code(chosen):
+                if not path.exists():
+                    results.left_out.append(
+                        f"The pictures of run {chosen.run_id} need the study's own network, which "
+                        "a report never imports. A launch of the study draws them at its end."
+                    )
                 continue
             from studyrunner.commands.previews import write_preview
             from studyrunner.commands.rescoring import launched_model
 
-            write_preview(chosen, launched_model(chosen) if launched else open_model(chosen))
+            model = launched_model(chosen) if snapshots else open_model(chosen)
+            write_preview(chosen, model, snapshots)
         except DamagedFileError as error:
             of_this_run = error.path.parent == folder.run(chosen.run_id)
             results.leave_out(
@@ -75,7 +85,7 @@ def report(*studies: str | Path, to: str | Path | None = None) -> Path:
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report is a web page, so {path} should be a file ending in .html.")
     if len(found) == 1:
-        _update_previews(found[0], launched=False)
+        update_previews(found[0])
         text = page.study_page(found[0])
     elif to is None and path.exists() and not _is_a_report(path):
         raise InputError(
@@ -118,7 +128,7 @@ def conclude(folder: StudyFolder, snapshots: Snapshots) -> Results:
     RunTable(folder).write()  # with the POD errors, which may have come after the last run
     for each in filter(None, (results, results.for_prediction)):
         _score_test(each, snapshots)
-    _update_previews(results, launched=True)
+    update_previews(results, snapshots)
     shown = {folder.preview(chosen.run_id, chosen.latents) for chosen in _pictured(results)}
     ours = {*results.runs.run_id, POD}
     for path in folder.path.glob("previews/*.npz"):

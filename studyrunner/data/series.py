@@ -48,6 +48,14 @@ def resample(values: NDArray[Any], length: int) -> NDArray[Any]:
     return np.asarray(values[before] * (1 - share) + values[after] * share)
 
 
+def at_snapshots(
+    description: Description, history: NDArray[Any], indices: NDArray[np.intp]
+) -> NDArray[Any]:
+    """A simulation's history of any length, at the times of some of its snapshots."""
+    own = members(description, description.simulation[indices[0]])
+    return np.asarray(resample(history, len(own))[own.searchsorted(indices)])
+
+
 def series_roles(description: Description) -> NDArray[np.int8]:
     roles = np.zeros(len(description.parameters), np.int8)
     np.maximum.at(roles, description.simulation, description.role)

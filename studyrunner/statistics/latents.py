@@ -1,5 +1,6 @@
 """Statistics of latent variables, in float64."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,3 +86,8 @@ class Latents:
             "top_det_r": self.top_determinants(),
             "samples": np.array(self.count),
         }
+
+
+def by_need(details: Mapping[str, NDArray[Any]]) -> NDArray[np.intp]:
+    """A run's latents, the most needed first."""
+    return np.argsort(-details["removal_cost"], kind="stable")
