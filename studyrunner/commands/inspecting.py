@@ -1,108 +1,107 @@
-"""`inspect`: a data file's arrays, and a study file for it."""
+"""`inspect`: a data set's arrays with their roles, and a study file for it."""
 
 import json
-import os
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from studyrunner.core.errors import InputError
 from studyrunner.core.families import FAMILIES
-from studyrunner.data import formats
-from studyrunner.data.formats.arrays import Array, readable
-from studyrunner.data.guessing import guess, pattern_of
-from studyrunner.settings.data import UNSETTLED
+from studyrunner.data.formats.arrays import Array, Options
+from studyrunner.data.guessing import Guess
+from studyrunner.data.guessing.finding import path_for
+from studyrunner.data.guessing.of_files import Inspection, inspected
+from studyrunner.settings.data import UNSETTLED, Data
 
-_LISTED = 40
 _OPEN = (
     "  # The file does not settle the axes marked ?. Name each: simulation, time, sample,\n"
     "  # component, x, y, z or point.\n"
 )
 
 
-def _pattern(paths: list[str]) -> str:
-    """One path or pattern for what was given: a file, a folder, or files that a shell listed."""
-    paths = [os.path.abspath(os.path.expanduser(path)) for path in paths]
-    if len(paths) == 1 and Path(paths[0]).is_dir():
-        folder = Path(paths[0])
-        known = [
-            p for p in folder.iterdir() if p.suffix.lower() in formats.READERS and p.name[0] != "."
-        ]
-        if not known:
-            raise InputError(
-                f"{folder} holds no file of a known kind: {' '.join(formats.READERS)}."
-            )
-        stems = Counter(re.sub(r"\d+", "", path.name) for path in known)
-        stem, count = stems.most_common(1)[0]
-        suffix = Path(f"_{stem}").suffix
-        if suffix == ".npy" and count == 1:
-            return str(folder)
-        paths = [
-            str(p)
-            for p in known
-            if p.suffix == suffix and (count == 1 or re.sub(r"\d+", "", p.name) == stem)
-        ]
-    if len(paths) == 1:
-        return paths[0]
-    parts = zip(*(Path(path).parts for path in paths), strict=False)
-    pattern = str(
-        Path(*(pattern_of(list(part)) if len(set(part)) > 1 else part[0] for part in parts))
-    )
-    if set(map(str, formats.expand(pattern))) != set(paths):
-        raise InputError(f"{pattern} matches other files than these. Give a pattern, in quotes.")
-    return pattern
+def _described(array: Array | None) -> str:
+    if array is None:
+        return ""
+    dims = f" ({', '.join(array.dims)})" if array.dims else ""
+    kind = "complex" if array.is_complex else str(array.values.dtype) if array.is_real else "text"
+    return f"{kind:<8} {array.shape}{dims} {array.units}".rstrip()
 
 
-def _listing(path: str, count: int, arrays: Mapping[str, Array]) -> str:
-    lines = [path + (f": {count:,} files; the first holds" if formats.is_series(path) else "")]
-    for name in list(arrays)[:_LISTED]:
-        array = arrays[name]
-        dims = f" ({', '.join(array.dims)})" if array.dims else ""
-        lines.append(
-            f"  {name:<20} {array.values.dtype!s:<9} {array.shape}{dims} {array.units}".rstrip()
+def _series(found: Inspection) -> Iterator[str]:
+    entries = [member.entry for member in found.members]
+    if len(entries) > 1:
+        some = entries if len(entries) < 5 else [*entries[:3], None, entries[-1]]
+        yield f"{len(entries):,} files, in this order: " + ", ".join(
+            e.path if e else "..." for e in some
         )
-    if len(arrays) > _LISTED:
-        lines.append(f"  and {len(arrays) - _LISTED:,} more")
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+        if families := {entry.family for entry in entries} - {""}:
+            yield f"Their names show {len(families):,} simulations."
+        if entries[0].time is not None and "time" in found.guess.settings["axes"]:
+            yield f"Their names give times from {entries[0].time:g} to {entries[-1].time:g}."
+    if found.steps:
+        span = (
+            "" if None in found.times else f", from t = {found.times[0]:g} to {found.times[-1]:g}"
+        )
+        yield f"{found.steps:,} steps{span}."
+    if blocks := found.first.blocks:
+        listed = (name + (" (read)" if is_read else "") for name, is_read in blocks.items())
+        yield f"Blocks, of which --block chooses others: {', '.join(listed)}."
+    yield from found.first.notes
+
+
+def _listing(path: str, found: Inspection, others: Sequence[str]) -> str:
+    guess = found.guess
+    rows = [(name, _described(array), guess.roles[name]) for name, array in guess.arrays.items()]
+    widths = [min(max(len(row[column]) for row in rows), 45) for column in (0, 1)]
+    lines = [path, *_series(found)]
+    lines += [f"  {name:<{widths[0]}}  {kind:<{widths[1]}}  {role}" for name, kind, role in rows]
+    lines += [f"Not read: {', '.join(others)}"] if others else []
+    lines += [f"Check '{key}': {doubt}." for key, doubt in guess.doubts.items()]
+    if UNSETTLED in guess.settings["axes"]:
+        lines.append("The file does not settle which axis is which. Replace each ? under 'axes'.")
+    return "\n".join(map(_printable, lines))
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _yaml(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_yaml(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_yaml, value))}]"
+    if not isinstance(value, str):
+        return str(value)
     bare = re.fullmatch(r"(?!(?i:null|true|false)$)[A-Za-z_/][\w/.*-]*", value, re.ASCII)
-    return str(value) if bare else json.dumps(value, ensure_ascii=not value.isprintable())
+    return value if bare else json.dumps(value, ensure_ascii=not value.isprintable())
 
 
-def inspect(paths: list[str], decimal: str | None = None) -> tuple[str, str]:
+def _data_section(settings: Mapping[str, Any], guess: Guess) -> str:
+    text = "data:\n"
+    for key in (key for key in Data.model_fields if settings.get(key)):
+        text += _OPEN * (key == "axes" and UNSETTLED in settings[key])
+        text += f"  # Check: {_printable(guess.doubts[key])}.\n" if key in guess.doubts else ""
+        comment = f"  # {_printable(guess.comments[key])}" if key in guess.comments else ""
+        text += f"  {key}: {_yaml(settings[key])}{comment}\n"
+    return text
+
+
+def inspect(
+    paths: list[str], decimal: str | None = None, blocks: Sequence[str] = ()
+) -> tuple[str, str]:
     """The listing, and the study file."""
-    path = _pattern(paths)
-    members = formats.expand(path)
-    with formats.open_file(members[0], decimal) as arrays:
-        arrays = readable(arrays) or arrays if members[0].suffix.lower() == ".npz" else arrays
-        listing = _listing(path, len(members), arrays)
-        found = guess(arrays, len(members) if formats.is_series(path) else 0)
-    if (
-        len({member.parent for member in members}) not in (1, len(members))
-        and found.settings["axes"][0] == "time"
-    ):
-        found.settings["axes"].insert(0, "simulation")  # a folder of steps each
+    options = Options(decimal=decimal, blocks=blocks)
+    path, others = path_for(paths, options)
+    with inspected(path, options) as found:
+        listing = _listing(path, found, others)
+    settings = found.guess.settings | {"path": path, "decimal": decimal, "block": list(blocks)}
     name = next(part for part in reversed(Path(path).with_suffix("").parts) if "*" not in part)
-    text = f"name: {_yaml(name[:100])}\ndata:\n"
-    for key, value in (
-        {"path": path} | found.settings | ({"decimal": decimal} if decimal else {})
-    ).items():
-        text += _OPEN * (key == "axes" and UNSETTLED in value)
-        text += (
-            f"  {key}: {_yaml(value)}"
-            + (f"  # {found.comments[key]}" if key in found.comments else "")
-            + "\n"
-        )
-    if UNSETTLED in found.settings["axes"]:
-        listing += "\nThe file does not settle which axis is which. Replace each ? under 'axes'."
+    data = _data_section(settings, found.guess)
+    return listing, f"name: {_yaml(name[:100])}\n{data}{_other_sections(settings)}"
+
+
+def _other_sections(settings: Mapping[str, Any]) -> str:
     models = "    ordered: {}  # shows how many latents are worth training\n"
     ranges = {model: family.weights for model, family in FAMILIES.items() if family.weights}
     models += "".join(
@@ -110,9 +109,9 @@ def inspect(paths: list[str], decimal: str | None = None) -> tuple[str, str]:
         for model, (low, high) in ranges.items()
         if low < high
     )
-    if "parameters" in found.settings:
+    if "parameters" in settings:
         models += "    # lsh_vae: {}  # whole histories, searched on their prediction error\n"
-    return listing, text + (
+    return (
         "  validation: 0.1  # of the simulations if there are several, "
         "else the last tenth in time\n"
         "network: auto\n"

@@ -1,6 +1,6 @@
 """Everything about a prepared data set but its snapshots. A study folder keeps a copy."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ class Description:
     ]  # (field,): the size of a training snapshot's cells, gaps left out
     gaps: int
     notes: list[str]
+    simulation_names: list[str] = field(default_factory=list)  # "" where there is none
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -64,7 +65,7 @@ class Description:
         return ", ".join(pieces)
 
     def save(self, folder: Path) -> None:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
         geometry = values.pop("geometry")
         arrays = {name: values.pop(name) for name in list(values) if hasattr(values[name], "ndim")}
         arrays[_CELL_SIZES] = arrays.pop("cell_sizes")
@@ -78,4 +79,5 @@ class Description:
         arrays = files.read_arrays(folder / "description.npz")
         values |= arrays | {"geometry": Geometry.restore(values, arrays)}
         values["cell_sizes"] = arrays[_CELL_SIZES]
-        return cls(**{field.name: values[field.name] for field in fields(cls)})
+        values.setdefault("simulation_names", [""] * len(values["parameters"]))
+        return cls(**{each.name: values[each.name] for each in fields(cls)})

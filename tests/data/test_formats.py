@@ -14,7 +14,7 @@ import xarray
 from studyrunner import InputError
 from studyrunner.commands import planning
 from studyrunner.commands.inspecting import inspect
-from studyrunner.data.formats import in_order
+from studyrunner.data.numbering import in_order
 from tests.support import physical, prepared, save_h5
 
 AXES = ("time", "component", "x", "y")

@@ -58,7 +58,8 @@ def test_an_infinite_value_is_located(tmp_path):
 
 
 def test_held_out_files_and_a_test_split(tmp_path):
-    main, other = save_h5(tmp_path / "a.h5", waves()), save_h5(tmp_path / "b.h5", waves(7))
+    later = {name: v[-7:] if name in "upt" else v for name, v in waves(127).items()}
+    main, other = save_h5(tmp_path / "a.h5", waves()), save_h5(tmp_path / "b.h5", later)
     description = prepared(main, **GRID, validation={"path": str(other)}, test=20).description
     assert description.role.tolist() == [TRAINING] * 100 + [TEST] * 20 + [VALIDATION] * 7
     with pytest.raises(InputError, match="also among the training files"):

@@ -5,6 +5,7 @@ import pytest
 
 from studyrunner import InputError
 from studyrunner.data.formats import open_file
+from studyrunner.data.formats.arrays import Options
 from tests.support import prepared
 
 CLEAN = "x,y,u\n0,0.5,1.25\n1,0.5,-0.002\n0,1.5,\n1,1.5,1234.5\n"
@@ -14,8 +15,10 @@ COLUMNS = {"x": [0, 1, 0, 1], "y": [0.5, 0.5, 1.5, 1.5], "u": [1.25, -0.002, np.
 
 def columns(tmp_path, content, decimal=None):
     (tmp_path / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    with open_file(tmp_path / "t.csv", decimal) as table:
-        return {name: table[name].values for name in table}
+    with open_file(tmp_path / "t.csv", Options(decimal)) as table:
+        for name in (name for name in table if table[name].problem):
+            raise InputError(table[name].problem)
+        return {name: table[name].values for name in table if table[name].dims == ("row",)}
 
 
 @pytest.mark.parametrize(

@@ -1,69 +1,64 @@
-"""File formats. Each reader is a context manager that yields the file's arrays by name."""
+"""File formats. Each reader is a context manager that yields a file's arrays, or its steps."""
 
-import glob
 import importlib
-import os
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from studyrunner.core.errors import InputError
-from studyrunner.data.formats.arrays import Array
+from studyrunner.data.formats.arrays import Arrays, Options, Steps
 
+_EXODUS = ".e .exo .ex2 .exii"
 _SUFFIXES = {
     "hdf5": ".h5 .hdf5 .hdf .he5",
     "npy": ".npy .npz",
     "matlab": ".mat",
     "netcdf": ".nc .nc4 .cdf",
-    "tables": ".csv .tsv .dat .txt .parquet .pq",
-    "vtk": ".vtk .vtu .vtp .vti .vtr .vts .pvtu",
+    "tables": ".csv .tsv .dat .txt .raw .xy .vec .v3d .tec .plt .parquet .pq",
+    "meshes": ".vtk .vtu .vtp .vti .vtr .vts .pvtu .pvti .pvtr .vtm .vtkhdf .pvd .series "
+    f".foam .case .encas .cgns .xdmf .xmf {_EXODUS}",
 }
 READERS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_HDF5, _NETCDF = b"\x89HDF", b"CDF"
 
 
-def in_order(names: Collection[str]) -> list[str]:
-    """Sorted by their numbers: 2 before 10, 1e-05 before 0.25 before 0.5, and a1.9 before a1.10."""
-    shared = len(os.path.commonprefix(list(names)).rstrip("0123456789."))
-    # Nobody prints a time as 1.10 beside 1.9, so a trailing zero shows a counter after the dot.
-    counters = any(re.search(r"\d\.\d+0(?!\d)", name[shared:]) for name in names)
-    widths = {len(digits) for name in names for digits in re.findall(r"\d\.(\d+)", name[shared:])}
-    fraction = "" if counters and len(widths) > 1 else r"(?:\.\d+)?"
-    number = re.compile(rf"((?:(?<![^/_=\s])-)?\d+{fraction}(?:e[-+]\d+)?)")
-
-    def key(name: str) -> tuple[list[tuple[float, str]], str]:
-        pieces = enumerate(number.split(name.lower()))
-        return [(float(piece), "") if i % 2 else (0.0, piece) for i, piece in pieces], name
-
-    return sorted(names, key=key)
+def is_exodus(path: Path) -> bool:
+    return path.suffix.lower() in _EXODUS.split()
 
 
-def is_series(path: str) -> bool:
-    return path.lower().endswith(".pvd") or (glob.has_magic(path) and not Path(path).exists())
+def folder_reader(folder: Path) -> str | None:
+    """The reader of a folder that is one data set."""
+    if any((folder / name).exists() for name in (".zgroup", ".zarray", "zarr.json")):
+        return "zarr_store"
+    return "meshes" if (folder / "system" / "controlDict").exists() else None
 
 
-def expand(path: str) -> list[Path]:
-    """The files that a path, a pattern or a ParaView collection stands for, in order."""
-    if not is_series(path) or path.lower().endswith(".pvd"):
-        if not Path(path).exists():
-            raise InputError(f"no such file: {path}. Paths start at the study file's folder.")
-        if is_series(path):
-            from studyrunner.data.formats.vtk import collection
+def _reader(path: Path) -> str:
+    if path.is_dir():
+        if folder_reader(path) or any(path.glob("*.npy")):
+            return folder_reader(path) or "npy"
+        raise InputError(
+            f"{path} is a folder. `studyrunner inspect {path}` finds its files' pattern."
+        )
+    reader = READERS.get(path.suffix.lower())
+    if reader == "hdf5":
+        import h5py
 
-            with _readable(Path(path)):
-                return collection(Path(path))
-        return [Path(path)]
-    # A folder that exists is meant literally, whatever brackets its name has.
-    root = next(parent for parent in Path(path).absolute().parents if parent.is_dir())
-    pattern = str(Path(path).absolute().relative_to(root))
-    names = in_order(glob.glob(pattern, root_dir=root))
-    if not names:
-        raise InputError(f"no file matches {path}. Paths start at the study file's folder.")
-    return [root / name for name in names]
+        with h5py.File(path) as file:
+            return "meshes" if "VTKHDF" in file else reader
+    if reader and not is_exodus(path):
+        return reader
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    if start.startswith(_NETCDF) and not (reader and b"num_el_blk" in start):
+        return "netcdf"  # which an Exodus file without elements is, too
+    if reader or start.startswith(_HDF5):
+        return reader or "hdf5"
+    raise InputError(f"{path}: unknown kind of file. Known: {' '.join(READERS)} .zarr.")
 
 
 @contextmanager
-def _readable(path: Path) -> Iterator[None]:
+def readable(path: object) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -75,13 +70,10 @@ def _readable(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_file(path: Path, decimal: str | None = None) -> Iterator[Mapping[str, Array]]:
-    reader = "npy" if path.is_dir() else READERS.get(path.suffix.lower())
-    if reader is None:
-        raise InputError(f"{path}: unknown kind of file. Known: {' '.join(READERS)} .pvd.")
-    module = importlib.import_module(f"{__name__}.{reader}")
+def open_file(path: Path, options: Options | None = None) -> Iterator[Arrays | Steps]:
+    options = options or Options()
     with ExitStack() as stack:
-        with _readable(path):
-            options = {"decimal": decimal} if reader == "tables" else {}
-            arrays = stack.enter_context(module.read(path, **options))
-        yield arrays
+        with readable(path):
+            module = importlib.import_module(f"{__name__}.{_reader(path)}")
+            contents = stack.enter_context(module.read(path, options))
+        yield contents

@@ -1,6 +1,6 @@
 """MATLAB v5 and v7.3, with axes as MATLAB shows them. Structs and cell arrays become groups."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,17 +9,8 @@ import h5py
 import numpy as np
 import scipy.io
 
-from studyrunner.data.formats.arrays import Array, check_fits_memory
-
-
-class _Transposed:
-    """A v7.3 data set: MATLAB writes column-major, so HDF5 sees the axes reversed."""
-
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        self._dataset, self.shape, self.dtype = dataset, dataset.shape[::-1], dataset.dtype
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._dataset[index if index is ... else tuple(index)[::-1]].T
+from studyrunner.data.formats.arrays import Array, Arrays, Options, check_fits_memory
+from studyrunner.data.formats.hdf5 import CHUNK_CACHE
 
 
 def _walk_v73(item: h5py.HLObject, name: str) -> Iterator[tuple[str, Array]]:
@@ -38,7 +29,8 @@ def _walk_v73(item: h5py.HLObject, name: str) -> Iterator[tuple[str, Array]]:
         for number, reference in enumerate(item[...].ravel(), 1):
             yield from _walk_v73(item.file[reference], f"{name}/{number}")
     elif item.attrs.get("MATLAB_class") != b"char" and "MATLAB_empty" not in item.attrs:
-        yield name[1:], Array(_Transposed(item))
+        # MATLAB writes column-major, so HDF5 sees the axes reversed.
+        yield name[1:], Array(item).transposed(range(item.ndim)[::-1])
 
 
 def _walk_v5(value: Any, name: str) -> Iterator[tuple[str, Array]]:
@@ -57,11 +49,12 @@ def _walk_v5(value: Any, name: str) -> Iterator[tuple[str, Array]]:
 
 
 @contextmanager
-def read(path: Path) -> Iterator[Mapping[str, Array]]:
+def read(path: Path, options: Options) -> Iterator[Arrays]:
     if h5py.is_hdf5(path):
-        with h5py.File(path, "r", rdcc_nbytes=64 << 20) as file:
-            yield dict(_walk_v73(file, ""))
+        with h5py.File(path, "r", rdcc_nbytes=CHUNK_CACHE) as file:
+            yield Arrays(dict(_walk_v73(file, "")), is_column_major=True)
     else:
         check_fits_memory(path, path.stat().st_size)
         variables = scipy.io.loadmat(path)
-        yield {n: a for name, value in variables.items() for n, a in _walk_v5(value, name)}
+        found = (pair for name, value in variables.items() for pair in _walk_v5(value, name))
+        yield Arrays(dict(found), is_column_major=True)

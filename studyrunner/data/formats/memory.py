@@ -1,17 +1,26 @@
 """Data passed from Python: an array, a mapping of arrays, or an xarray object."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from studyrunner.data.formats.arrays import UNNAMED, Array
+from studyrunner.data.formats import cf
+from studyrunner.data.formats.arrays import UNNAMED, Array, of_values
+
+IN_MEMORY = "<arrays>"  # in place of a path
 
 
-def _array(values: Any) -> Array:
-    units = str(getattr(values, "attrs", {}).get("units", ""))
-    dims = tuple(map(str, values.dims)) if hasattr(values, "coords") else ()
-    return Array(np.asanyarray(values), dims, units)
+def _array(given: Any) -> Array:
+    dims = tuple(map(str, given.dims)) if hasattr(given, "coords") else ()
+    values, attributes = np.asanyarray(given), dict(getattr(given, "attrs", {}))
+    if values.dtype.kind in "mM":
+        return of_values(values, dims)
+    if set(getattr(given, "encoding", ())) & {"scale_factor", "add_offset"}:
+        # xarray has unpacked the values, but not their limits.
+        return replace(cf.described(values, dims, attributes), decode=None)
+    return cf.described(values, dims, attributes)
 
 
 def wrap(data: Any) -> dict[str, Array]:

@@ -27,6 +27,9 @@ class Spool:
         self.digest = hashlib.sha256()
         self.simulation: list[int] = []
         self.time: list[float] = []
+        self.step: list[float] = []  # counted within each simulation
+        self.is_zero: list[bool] = []
+        self.all_have_times = True
         self.empty = 0
         self._step = (-1, 0)  # the simulation being written, and its next time step
 
@@ -40,7 +43,8 @@ class Spool:
             self._refuse(np.isinf(values), block, start, "is infinite")
             present = finite.reshape(len(values), -1).any(axis=1)
             self.empty += int((~present).sum())
-            values, finite, times = values[present], finite[present], times[present]
+            values, finite = values[present], finite[present]
+            times, steps = times[present], steps[present]
         unseen = np.isnan(self.offset)
         if unseen.any() and len(values):
             first = np.take_along_axis(values, finite.argmax(axis=0)[None], axis=0)[0]
@@ -54,6 +58,10 @@ class Spool:
         self.digest.update(shifted.data)
         self.simulation += [simulation] * len(values)
         self.time += times.tolist()
+        self.step += steps.tolist()
+        nonzero = values.any(axis=tuple(range(1, values.ndim)), where=finite)
+        self.is_zero += np.ravel(~nonzero).tolist()
+        self.all_have_times &= block.times is not None and bool(np.isfinite(times).all())
 
     def _refuse(self, bad: NDArray[np.bool_], block: Block, start: int, problem: str) -> None:
         if not bad.any():

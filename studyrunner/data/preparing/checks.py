@@ -66,3 +66,14 @@ def refuse_unusable_held_out(
                     "leave the field out.",
                     ("data", ROLES[held]),
                 )
+
+
+def refuse_blank_held_out(role: NDArray[np.int8], is_zero: NDArray[np.bool_]) -> None:
+    """An array that was made in full and filled in part ends in zeros."""
+    for held in (VALIDATION, TEST):
+        if (role == held).any() and is_zero[role == held].all():
+            raise InputError(
+                f"the {ROLES[held]} snapshots are zero everywhere. If they were never written, "
+                "cut them with data.time, or set data.fill_value to 0.",
+                ("data", ROLES[held]),
+            )

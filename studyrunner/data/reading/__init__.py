@@ -1,0 +1,1 @@
+"""From files and settings to a stream of snapshots, all on the same points."""
