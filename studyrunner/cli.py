@@ -70,11 +70,14 @@ def inspect(
     decimal: Annotated[
         Literal[".", ","] | None, Option(help="A text table's decimal mark.")
     ] = None,
+    block: Annotated[
+        list[str] | None, Option(help="A block, patch or zone to read. May be repeated.")
+    ] = None,
 ) -> None:
-    """List a data file's arrays, and print a study file for it."""
+    """List a data file's arrays with their roles, and print a study file for it."""
     from studyrunner.commands.inspecting import inspect
 
-    listing, study = inspect(paths, decimal)
+    listing, study = inspect(paths, decimal, block or ())
     print(listing, file=sys.stderr)
     print(study, end="")
 

@@ -23,7 +23,6 @@ from studyrunner.data.cache import prepare
 from studyrunner.data.description import TRAINING
 from studyrunner.data.formats import memory
 from studyrunner.data.guessing import guess
-from studyrunner.data.parts import IN_MEMORY
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.execution import backends, capacity
 from studyrunner.models.penalties import Penalty
@@ -57,7 +56,7 @@ def read_study(
         stated = document.values.get("data") or {}
         guessed = guess(memory.wrap(data)).settings
         guessed = {"fields": guessed["fields"]} if "axes" in stated else guessed
-        document.values["data"] = guessed | stated | {"path": IN_MEMORY}
+        document.values["data"] = guessed | stated | {"path": memory.IN_MEMORY}
     for assignment in overrides:
         document.override(assignment)
     study = Study.from_document(document)
