@@ -15,7 +15,6 @@ from studyrunner.data import formats, stretches
 from studyrunner.data.description import Description
 from studyrunner.data.formats import memory
 from studyrunner.data.origin import source_of
-from studyrunner.data.parts import IN_MEMORY
 from studyrunner.data.source import Source
 from studyrunner.settings.data import Data
 from studyrunner.store.saved import Saved
@@ -74,7 +73,7 @@ def _layouts(model: Saved, *, parameters: bool) -> Iterator[dict[str, Any]]:
 def _open(model: Saved, data: Any, *, parameters: bool) -> Source:
     """If no layout fits, the complaint is that of the study's own."""
     is_file, problems = isinstance(data, str | os.PathLike), []
-    path, arrays = (os.fspath(data), None) if is_file else (IN_MEMORY, memory.wrap(data))
+    path, arrays = (os.fspath(data), None) if is_file else (memory.IN_MEMORY, memory.wrap(data))
     for layout in _layouts(model, parameters=parameters):
         try:
             settings = Data.model_validate(layout | {"path": path})
@@ -158,5 +157,5 @@ def check_in_step(description: Description, times: NDArray[np.float64], piece: P
 
 def number_columns(path: Path) -> dict[str, NDArray[Any]]:
     """Those of a CSV or Parquet table."""
-    with formats.open_file(path, None) as table:
+    with formats.open_table(path) as table:
         return {n: a.read() for n, a in table.items() if a.is_real and len(a.shape) == 1}
