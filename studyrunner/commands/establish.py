@@ -19,11 +19,13 @@ from studyrunner.core.families import POD
 from studyrunner.data import series
 from studyrunner.data.basis import cached_stem, copy_basis
 from studyrunner.data.description import VALIDATION, Description
+from studyrunner.data.reading.files import matches_any
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.search.older_epochs import kept_epochs
 from studyrunner.search.space import Space
+from studyrunner.settings.data import Data
 from studyrunner.settings.document import dump
-from studyrunner.settings.study import TRAINING_KEYS
+from studyrunner.settings.study import TRAINING_KEYS, Study
 from studyrunner.store.folder import (
     BASELINE_ERRORS,
     BASELINES,
@@ -56,6 +58,24 @@ def check_same_data(folder: StudyFolder, description: Description) -> None:
     if folder.manifest.fingerprint != description.fingerprint:
         problem = f"the numbers or their split differ from those in {folder.path}. {_ELSEWHERE}"
         raise InputError(problem, ("data",))
+
+
+def with_moved_data(study: Study, folder: StudyFolder) -> Study:
+    """For a study file that lies in its study folder: finds data that was moved along with it."""
+    if not folder.exists:
+        return study
+    manifest, here = folder.manifest, Path(os.path.abspath(folder.path))
+    # Older folders know only where their study file was, which is most often above them.
+    moves = [(manifest.location, here), *((manifest.code_folder, up) for up in here.parents[:3])]
+    values = study.data.plain()
+    for key, path in study.data.paths().items():
+        moved = (os.path.normpath(new / os.path.relpath(path, old)) for old, new in moves if old)
+        found = next((own for own in (path, *moved) if matches_any(own)), path)
+        if found != path:
+            warn(f"{path} has moved with the study, and is now {found}.")
+            section = values if len(key) == 1 else values[key[0]]
+            section[key[-1]] = found
+    return study.model_copy(update={"data": Data.model_validate(values)})
 
 
 def has_runs(folder: StudyFolder) -> bool:
@@ -192,6 +212,7 @@ def establish(
         fingerprint=description.fingerprint,
         cache=snapshots.folder.name,
         code_folder=_importable(code_folder),
+        location=os.path.abspath(folder.path),
         quick=shrunk,
         most_latents=max([space.sizes.bounds[1], *(p.latent_dim for p in space.starts)]),
         basis=basis,

@@ -18,6 +18,7 @@ from studyrunner.commands.establish import (
     establish,
     has_runs,
     share_basis,
+    with_moved_data,
 )
 from studyrunner.commands.planning import Plan, Settings
 from studyrunner.core import machine, own_code
@@ -76,6 +77,7 @@ def launch(
     console = Console(quiet=quiet)
     backend = backends.of(planning.read_cluster(cluster))
     settings, document = planning.read_study(study, overrides, data)
+    settings = with_moved_data(settings, StudyFolder(document.folder))
     folder = StudyFolder(out or planning.default_folder(settings, shrunk=quick))
     if isinstance(backend, RemoteCluster):
         if data is not None:

@@ -34,6 +34,7 @@ class Manifest:
     fingerprint: str  # of the data
     cache: str = ""  # the name of the data's folder in the cache
     code_folder: str = ""  # where a batch job finds the user's own code
+    location: str = ""  # of the study folder at its last launch, to find data that moved with it
     quick: list[str] | None = None  # what --quick shrank
     most_latents: int = 0  # that the study allows, and so POD too
     basis: BasisSummary | None = None  # if there are modal networks, which it must stay for

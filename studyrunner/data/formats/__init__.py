@@ -77,3 +77,12 @@ def open_file(path: Path, options: Options | None = None) -> Iterator[Arrays | S
             module = importlib.import_module(f"{__name__}.{_reader(path)}")
             contents = stack.enter_context(module.read(path, options))
         yield contents
+
+
+@contextmanager
+def open_table(path: Path, decimal: str | None = None) -> Iterator[Arrays]:
+    """For a file of columns, such as parameters or latents."""
+    with open_file(path, Options(decimal)) as table:
+        if isinstance(table, Steps):
+            raise InputError(f"{path} holds a series of steps, and is no table.")
+        yield table

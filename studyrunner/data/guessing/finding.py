@@ -36,16 +36,9 @@ def _pattern(paths: Sequence[Path]) -> str | None:
     levels = zip(*(path.parts for path in paths), strict=False)
     pattern = str(Path(*map(pattern_of, levels)))
     for candidate in (pattern, pattern.replace("*", "[0-9]*")):
-        if files.is_series(candidate) and _matches(candidate) == set(paths):
+        if files.matches_any(candidate) and set(files.expand(candidate)) == set(paths):
             return candidate
     return None
-
-
-def _matches(pattern: str) -> set[Path]:
-    try:
-        return set(files.expand(pattern))
-    except InputError:
-        return set()
 
 
 def _names_in(paths: Sequence[Path], options: Options) -> set[str]:

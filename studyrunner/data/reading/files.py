@@ -47,6 +47,13 @@ def expand(path: str) -> list[Path]:
     return [member.file for member in members(path)]
 
 
+def matches_any(path: str) -> bool:
+    try:
+        return bool(members(path))
+    except InputError:
+        return False
+
+
 def by_time_folder(found: list[Member]) -> list[list[Member]] | None:
     """The files of each folder, if the folders are named by numbers and hold several."""
     folders: dict[str, list[Member]] = {}

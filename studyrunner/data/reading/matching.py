@@ -4,7 +4,7 @@ Coordinates decide first. Points that have moved are known by their ids, or by t
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,9 @@ class _Order:
     """For each of the geometry's points, the part's."""
 
     indices: Indices  # into the flattened snapshot
-    twins: tuple[Indices, Indices] | None = None  # pairs in one place, which may have been swapped
+    # Pairs of the part's points that lie in one place, and so may have been swapped:
+    twins: Sequence[int] = ()
+    first_twins: Sequence[int] = ()
 
 
 def _varying(points: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -63,7 +65,7 @@ def _by_position(wanted: NDArray[np.float64], given: NDArray[np.float64]) -> _Or
     indices = rows[starts[found] + rank]
     if not rank.any() or np.array_equal(indices, np.arange(len(given))):
         return _Order(indices)
-    return _Order(indices, (indices[rank > 0], rows[starts[found[rank > 0]]]))
+    return _Order(indices, indices[rank > 0].tolist(), rows[starts[found[rank > 0]]].tolist())
 
 
 def _by_id(wanted: NDArray[Any], given: NDArray[Any]) -> _Order | None:
@@ -114,7 +116,7 @@ class Matcher:
             if in_order:
                 return values.reshape(*leading, *self._geometry.shape)
             flat = values.reshape(*leading, -1)
-            one, other = (flat[..., own] for own in order.twins or ([], []))
+            one, other = flat[..., list(order.twins)], flat[..., list(order.first_twins)]
             if not np.allclose(one, other, rtol=1e-5, atol=0, equal_nan=True):
                 raise InputError(
                     f"{locator.layout.part.label} lists its points in another order than "

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from studyrunner.core.errors import InputError, suggest
 from studyrunner.data import formats, names
-from studyrunner.data.formats.arrays import Arrays, Options
+from studyrunner.data.formats.arrays import Arrays
 from studyrunner.data.reading import files
 from studyrunner.data.reading.layout import Layout
 from studyrunner.data.source import Source
@@ -121,9 +121,7 @@ def _case_columns(table: Arrays, parameters: Sequence[str]) -> dict[str, list[st
 def _table(data: Data) -> tuple[NDArray[np.float64], dict[str, list[str]]]:
     assert data.parameters and data.parameters.table
     path, wanted = files.expand(data.parameters.table)[0], data.parameters.names
-    with formats.open_file(path, Options(data.decimal)) as table:
-        if not isinstance(table, Arrays):
-            raise InputError(f"{path} is no table.", _TABLE)
+    with formats.open_table(path, data.decimal) as table:
         numeric = [name for name in table if table[name].is_real]
         is_bare = next(iter(table)) == "column_1" and len(numeric) == len(wanted)
         columns = numeric if is_bare and not set(wanted) & set(table) else wanted

@@ -272,7 +272,7 @@ def open_source(
     stretch, steps = next(kept)
     first, notes = stretch.locate(), list[str]()
     layout, clock = first.layout, Clock(first)
-    if data.rename:
+    if data.rename and not is_new:
         _check_renamed(data, layout)
     geometry = like or first.geometry()
     whose, stride = ("the study's data", data.stride) if like else (stretch.part.label, None)
