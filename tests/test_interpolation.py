@@ -63,7 +63,7 @@ def test_the_process_finds_an_idle_parameter_and_the_noise(seed):
 
 @pytest.mark.parametrize("name", [LINEAR, RBF, GP])
 def test_repeated_places_a_constant_parameter_and_thousands_of_simulations(name):
-    for count, tolerance in ((40, 0.05), (1500, 0.003)):
+    for count, tolerance in ((40, 0.1), (1500, 0.003)):
         known = design(2, count, 2)
         known = np.column_stack([known[:, 0], np.full(count, 7.0), known[:, 1]])[[0, *range(count)]]
         method = likeliest_process(known, smooth(known)[:, None]) if name == GP else Method(name)

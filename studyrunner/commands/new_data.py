@@ -15,6 +15,7 @@ from studyrunner.data import formats, stretches
 from studyrunner.data.description import Description
 from studyrunner.data.formats import memory
 from studyrunner.data.origin import source_of
+from studyrunner.data.reading.stream import units_differ
 from studyrunner.data.source import Source
 from studyrunner.settings.data import Data
 from studyrunner.store.saved import Saved
@@ -52,22 +53,20 @@ def layout_of(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _layouts(model: Saved, *, parameters: bool) -> Iterator[dict[str, Any]]:
     """The study's, also for a lone simulation; then that of the files that this product writes."""
-    description, layout = model.description, layout_of(model.settings)
-    constant = {
-        n for n, scale in zip(description.fields, description.scale, strict=True) if not scale
-    }
-    own = {"fields": description.fields, "axes": ["time", *description.geometry.axes]}
-    for each in (own | layout, own):
-        fields, axes = [name for name in each["fields"] if name not in constant], each["axes"]
-        plain = {key: value for key, value in each.items() if key != "parameters"}
-        plain |= {"fields": fields}
-        if parameters and "parameters" in each:
-            yield each | {"fields": fields}
+    description = model.description
+    constant = {description.fields[index] for index in np.flatnonzero(description.scale == 0)}
+    written = {"fields": description.fields, "axes": ["time", *description.geometry.axes]}
+    for layout in (written | layout_of(model.settings), dict(written)):
+        names, axes = layout.get("rename", {}), layout["axes"]
+        layout["fields"] = [n for n in layout["fields"] if names.get(n, n) not in constant]
+        if parameters and "parameters" in layout:
+            yield layout
+        plain = layout | {"parameters": None}
         yield plain
-        if "simulation" in axes and len(lone := [a for a in axes if a != "simulation"]) > 1:
-            yield plain | {"axes": lone, "groups": None}
-        elif "simulation" not in axes:
+        if "simulation" not in axes:
             yield plain | {"axes": ["simulation", *axes]}
+        elif "time" in axes:
+            yield plain | {"axes": [axis for axis in axes if axis != "simulation"], "groups": None}
 
 
 def _open(model: Saved, data: Any, *, parameters: bool) -> Source:
@@ -92,7 +91,7 @@ def _field_places(source: Source, description: Description) -> list[int | None]:
         if scale and name not in source.fields:
             raise InputError(f"the data has {source.fields}, and the model needs '{name}'.")
         places.append(place := source.fields.index(name) if scale else None)
-        if place is not None and units and source.units[place] not in ("", units):
+        if place is not None and units_differ(source.units[place], units):
             raise InputError(
                 f"'{name}' is in {source.units[place]}, but the model's is in {units}."
             )

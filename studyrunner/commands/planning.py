@@ -20,7 +20,7 @@ from studyrunner.core.families import is_custom
 from studyrunner.core.recipes import RunSpec
 from studyrunner.data.basis import BasisSummary, summary_at
 from studyrunner.data.cache import prepare
-from studyrunner.data.description import TRAINING
+from studyrunner.data.description import ROLES, TEST, TRAINING, VALIDATION, Description
 from studyrunner.data.formats import memory
 from studyrunner.data.guessing import guess
 from studyrunner.data.snapshots import Snapshots
@@ -31,6 +31,7 @@ from studyrunner.search.dimension import bounds_of
 from studyrunner.search.networks import needs_basis, own_networks
 from studyrunner.search.space import Space
 from studyrunner.settings.cluster import Cluster
+from studyrunner.settings.data import Simulations
 from studyrunner.settings.document import Document, find
 from studyrunner.settings.study import Study
 from studyrunner.store.folder import StudyFolder
@@ -121,6 +122,20 @@ def _with_its_old_network(study: Study, folder: StudyFolder) -> Study:
     return study
 
 
+def _with_its_old_split(study: Study, found: Description, folder: StudyFolder) -> Study | None:
+    """Version 1 held out other simulations of parametric data, and a folder keeps its own."""
+    old, named = folder.description, {}
+    if not old.parameter_names or old.fingerprint == found.fingerprint:
+        return None
+    for role in (VALIDATION, TEST):
+        held, stated = old.simulations(role), getattr(study.data, ROLES[role])
+        if len(held) != len(found.simulations(role)):
+            return None
+        if len(held) and isinstance(stated, float | None):
+            named[ROLES[role]] = Simulations(simulations=held.tolist())
+    return study.model_copy(update={"data": study.data.model_copy(update=named)})
+
+
 def _basis(study: Study, snapshots: Snapshots, resumed: StudyFolder | None) -> BasisSummary:
     """A folder keeps the basis that its runs were trained on."""
     kept = resumed.manifest.basis if resumed else None
@@ -152,6 +167,8 @@ def make_plan(
         raise InputError(str(error), error.key or ("data", "path")) from None
     with console.working("Reading and standardising the data"):
         snapshots = prepare(smaller.data, arrays)
+        if resumed and (kept := _with_its_old_split(smaller, snapshots.description, resumed)):
+            smaller, snapshots = kept, prepare(kept.data, arrays)
     if study.asked.own_metrics:
         from studyrunner.training.uses.own_metrics import rehearse
 

@@ -174,7 +174,7 @@ def test_every_geometry_is_drawn_and_exported(tmp_path, view, space):
     results = run_here(write_study(tmp_path), tmp_path / "out", settings)
     assert view(results.folder.report).locator("#modes").count() == 1
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("studyrunner.commands.exporting._write_onnx", lambda *_: None)
+        patch.setattr("studyrunner.commands.exporting.write_onnx", lambda *_: None)
         modes = pyvista.read(
             studyrunner.export(results.folder.path, tmp_path / "model") / "modes.pvd"
         )[0]
