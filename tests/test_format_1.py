@@ -58,7 +58,9 @@ def test_the_same_launch_again_trains_nothing(tmp_path):
     results = relaunched(tmp_path)
     assert support.results(results.folder.path) == support.results(ROOT / "tests" / "format_1")
     assert results.runs.aligned.tolist() == [True, False]
-    assert results.recommended == "p0000-uae-m2-s0"
+    assert results.run_of(results.ranked.point.iloc[0]) == "p0000-uae-m2-s0"
+    held = studyrunner.Results(ROOT / "tests" / "format_1").description.simulations(2)
+    assert results.description.simulations(2).tolist() == held.tolist()
 
 
 def test_more_seeds_never_join_an_aligned_point(tmp_path):

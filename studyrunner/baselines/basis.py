@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.baselines.interpolation import rough_spline_error
 from studyrunner.baselines.pod import Matrix, Pod, Tiles
 from studyrunner.baselines.pod_fit import ModeSource, inner_products
 from studyrunner.core import files, locks, machine
@@ -65,8 +66,9 @@ def _make(snapshots: Snapshots, wanted: int, most_rank: int) -> BasisSummary:
         explained = (dots.sum(axis=0)[:, :rank] ** 2).sum()
         floor = max(0, 1 - explained / norms.sum()) if norms.any() else 0
     digest = hashlib.sha256(coefficients.tobytes() + str(rank).encode()).hexdigest()[:16]
+    interpolation = rough_spline_error(snapshots.description, coefficients)
     basis = Basis(
-        summary=BasisSummary(digest, count, rank, float(floor)),
+        summary=BasisSummary(digest, count, rank, float(floor), interpolation),
         modes=modes,
         coefficients=coefficients,
         unexplained=pod.unexplained[: count + 1],

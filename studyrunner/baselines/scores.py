@@ -10,20 +10,19 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from studyrunner.baselines.basis import find_basis, stored_modes
+from studyrunner.baselines.interpolation import linear_interpolation, pod_with_splines
 from studyrunner.baselines.pod import Pod, Tiles
 from studyrunner.baselines.pod_fit import Fit, fit
 from studyrunner.core import files, machine
 from studyrunner.core.errors import DamagedFileError
 from studyrunner.core.families import POD
 from studyrunner.core.model_spec import ModelSpec
-from studyrunner.data import series
 from studyrunner.data.basis import Basis, cached_stem, copy_basis
 from studyrunner.data.description import TEST, TRAINING, UNUSED, VALIDATION, Description
 from studyrunner.data.prediction_error import Predictor, prediction_errors
 from studyrunner.data.sampling import BY_SERIES, BY_SNAPSHOT, sampling_of
 from studyrunner.data.snapshots import Samples, Snapshots
 from studyrunner.statistics.cuts import cut_details
-from studyrunner.statistics.interpolation import LINEAR, RBF, Method, weigher
 from studyrunner.statistics.latents import Latents
 from studyrunner.store import weights
 from studyrunner.store.folder import (
@@ -85,25 +84,8 @@ def _correlations(coefficients: NDArray[np.float64]) -> list[float | None]:
 
 
 def _predictors(snapshots: Snapshots, basis: Basis) -> dict[str, Predictor]:
-    """Linear interpolation of the fields, and thin-plate splines of POD's coefficients."""
-    description, length = snapshots.description, series.common_length(snapshots.description)
-    training = description.simulations(TRAINING)
-    linear, radial = (weigher(Method(n), description.parameters[training]) for n in (LINEAR, RBF))
-    coefficients = series.histories(description, basis.coefficients).astype(float)
-
-    def fields(simulation: int) -> NDArray[np.float32]:
-        values = snapshots.samples.values[series.members(description, simulation)]
-        return series.resample(np.nan_to_num(values, copy=False), length)
-
-    def by_neighbours(place: NDArray[np.float64]) -> NDArray[np.float32]:
-        near = zip(training[(shares := linear(place)) != 0], shares[shares != 0], strict=True)
-        return np.asarray(sum(float(share) * fields(each) for each, share in near))
-
-    def by_modes(place: NDArray[np.float64]) -> NDArray[np.float32]:
-        blended = np.tensordot(radial(place), coefficients, 1).astype(np.float32)
-        return np.asarray(blended @ basis.modes).reshape(-1, *description.shape)
-
-    return {"linear": by_neighbours, "pod_rbf": by_modes}
+    splines = pod_with_splines(snapshots.description, basis)
+    return {"linear": linear_interpolation(snapshots), "pod_rbf": splines}
 
 
 def _compute(

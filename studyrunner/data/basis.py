@@ -22,6 +22,7 @@ class BasisSummary:
     modes: int  # that are stored
     rank: int  # that a modal network takes at least
     floor: float  # the share of the validation variance that `rank` modes leave unexplained
+    interpolation: float = 0.0  # in parametric data: about the `prediction_error` of POD
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Basis:
     @classmethod
     def open(cls, stem: Path) -> "Basis":
         arrays, path = files.read_arrays(stem.with_suffix(".npz")), stem.with_suffix(".npy")
-        summary = BasisSummary(*(arrays.pop(f"summary_{f.name}").item() for f in _SUMMARY))
+        stored = (f.name for f in _SUMMARY if f"summary_{f.name}" in arrays)
+        summary = BasisSummary(**{name: arrays.pop(f"summary_{name}").item() for name in stored})
         try:
             modes = np.asarray(np.load(path, mmap_mode="c"))  # writable, as PyTorch wants it
         except (OSError, ValueError, EOFError) as error:

@@ -3,6 +3,7 @@
 1. **Scouts:** the ordered model at the largest size, on each network.
 2. **Sizes:** the first other model at the bend and below it, on the best network.
 3. **Curves:** every other model over its weights, at the fewest latents that were accurate.
+   Where POD interpolates badly between parameters, two convolutional points come first.
 
 What comes next follows from the results alone, so a resumed study goes on as it would have.
 """
@@ -58,8 +59,7 @@ class Guide:
         self._others = [model for model in takers if model not in self._nested]
         self._standings: dict[str, Standing] = {}
         self._scouted: dict[str, _Scout] = {}
-        searches = space.study.search.sampler != "grid" and len(self._sizes) > 1
-        self.scouts = list(self._scouts()) if searches and goal.error == "nmse" else []
+        self.scouts = list(self._scouts()) if space.is_guided and goal.error == "nmse" else []
 
     def _scouts(self) -> Iterator[Point]:
         for model in self._nested[:1]:
@@ -106,7 +106,19 @@ class Guide:
         around = [size, *self._sizes[max(place - 1, 0) : place + 2]]
         # One latent correlates with nothing, so it would make a curve that says nothing.
         curves = self._curves(network, self._sizes[1] if size == 1 else size)
-        return Advice([*self.scouts, *tried, *curves], final=True, sizes=around)
+        return Advice(
+            [*self.scouts, *tried, *self._predictors(place), *curves], final=True, sizes=around
+        )
+
+    def _predictors(self, place: int) -> list[Point]:
+        """Latents interpolate best with a little room, and with the weakest penalty."""
+        if not (network := self._space.prediction_network):
+            return []
+        weights = self._space.models[self._others[0]].get("weight")
+        weakest = {"weight": weights.at(0)} if weights else {}
+        sizes = self._sizes[place + 1 : place + 3]
+        points = (self._point(self._others[0], size, network, **weakest) for size in sizes)
+        return list(filter(self._can_train, points))
 
     def _have_ended(self, points: Sequence[Point]) -> bool:
         return all(point.identity in self._standings for point in points)

@@ -13,6 +13,7 @@ from studyrunner.settings.networks import Layers, Networks, listed
 from studyrunner.settings.study import Study
 
 HIGHEST_FLOOR = 0.005  # of the validation variance, above which `auto` tries convolutions too
+HIGHEST_INTERPOLATION = 0.05  # POD's `prediction_error`, above which it tries them for predictions
 
 
 def needs_basis(study: Study) -> bool:
@@ -46,6 +47,8 @@ class NetworkTable:
         self._description, self.basis = description, basis
         self._layers: dict[str, Architecture] = {}
         self._settings: dict[str, str | Layers] = {}
+        goal = study.objectives(parametric=bool(description.parameter_names))[0]
+        self._predicts = goal == "prediction_error"
         self.labels(study.networks)
 
     def labels(self, networks: Networks) -> list[str]:
@@ -64,10 +67,24 @@ class NetworkTable:
         """Dense layers end in a linear map, as POD does: only convolutions can pass its floor."""
         if network != AUTO:
             return [network]
-        shape, grid = self._description.shape, self._description.geometry.is_grid
-        convolves = architecture.named(CONVOLUTIONAL, shape, grid=grid).channels
         high_floor = self.basis and self.basis.floor > HIGHEST_FLOOR
-        return [MODAL, CONVOLUTIONAL] if convolves and high_floor else [MODAL]
+        is_worth_it = high_floor or (self._predicts and self._moves)
+        return [MODAL, CONVOLUTIONAL] if self._convolves and is_worth_it else [MODAL]
+
+    @property
+    def _convolves(self) -> bool:
+        shape, grid = self._description.shape, self._description.geometry.is_grid
+        return bool(architecture.named(CONVOLUTIONAL, shape, grid=grid).channels)
+
+    @property
+    def _moves(self) -> bool:
+        """Whether features move with the parameters. Modal latents then interpolate badly too."""
+        return bool(self.basis and self.basis.interpolation > HIGHEST_INTERPOLATION)
+
+    def add_for_prediction(self, stated: Networks) -> str | None:
+        """The network that `auto` tries for its predictions alone, if any."""
+        is_worth_it = AUTO in listed(stated) and self._convolves and self._moves
+        return self.labels(CONVOLUTIONAL)[0] if is_worth_it else None
 
     def __contains__(self, label: object) -> bool:
         return label in self._layers

@@ -66,6 +66,9 @@ class Space:
             for name, settings in study.search.model.items()
             if family_of(name).trained
         }
+        self.prediction_network = (
+            self.networks.add_for_prediction(study.network) if self.is_guided else None
+        )
         starts = {point.identity: point for point in self._starts()}
         self.starts = [point for point in starts.values() if not self.why_untrainable(point)]
         self.skipped = self._check_batches(list(starts.values()))
@@ -92,6 +95,12 @@ class Space:
             older_epochs=older_epochs or self._kept_epochs,
             own_batch_margins=self.own_batch_margins,
         )
+
+    @property
+    def is_guided(self) -> bool:
+        """Whether the ordered model is to show which sizes are worth training."""
+        searches = self.study.search.sampler != "grid" and self.sizes.searched
+        return searches and any(family_of(model).nested for model in self.models)
 
     def _check_data(self) -> None:
         if "prediction_error" in self.objectives and not self._description.parameter_names:

@@ -144,7 +144,7 @@ def test_a_surrogate_is_judged_on_its_predictions_and_against_pod_of_its_whole_s
         "training.epochs=10",
         axes="[simulation, time, point]",
     )
-    description, run = results.description, results.run()
+    description, run = results.description, results.runs.iloc[0]
     training, held_out = (u[description.simulations(role)] for role in (1, 2))
     mean = training.mean(axis=(0, 1))
     flat, held_flat = ((part - mean).reshape(len(part), -1) for part in (training, held_out))
@@ -152,9 +152,10 @@ def test_a_surrogate_is_judged_on_its_predictions_and_against_pod_of_its_whole_s
     expected = ((held_flat - held_flat @ basis.T @ basis) ** 2).mean() / flat.var()
     assert run.pod_nmse == pytest.approx(expected, rel=1e-2)
 
-    assert results.answer[0].startswith("Use POD with radial basis functions")
+    assert (results.recommended, results.answer[0][:12]) == ("pod", "Use POD with")
+    assert results.answer[-2].startswith("The best autoencoder, LSH-VAE")
+    assert results.answer[-2].endswith("a loss.")
     (test_split,) = (sentence for sentence in results.answer if "test split" in sentence)
     error = 100 * results.test_scores["prediction_error"]
     assert f"predicts 6 held-out simulations with an error of {error:.3g}%, against" in test_split
-    assert test_split.endswith("a loss.")
     assert Results(results.folder.path).points.correlation_verdict.tolist() == ["no"]
