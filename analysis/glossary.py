@@ -24,15 +24,16 @@ _HEADINGS = {
     "needed": "needed latents",
     "reason": "cause or remark",
 }
-_MODELS = {
-    "uae": "uncorrelated autoencoder: its loss penalises the latents' correlations",
-    "oae": "orthogonal autoencoder: its loss draws the latents of a batch towards orthonormality",
-    "beta_vae": "variational autoencoder, whose divergence (KL) from a normal prior has the weight β",
-    "ae": "autoencoder with no penalty",
-    "ordered": "autoencoder whose latents are in order of importance, so that it can be cut short",
-    "lsh_vae": "least-squares hierarchical variational autoencoder, of whole simulations",
-    "pod": "proper orthogonal decomposition, the best linear model of its size",
+_MODELS = {  # the name in full, and what sets it apart
+    "uae": ("uncorrelated autoencoder", "its loss penalises the latents' correlations"),
+    "oae": ("orthogonal autoencoder", "its loss draws a batch's latents towards orthonormality"),
+    "beta_vae": ("variational autoencoder", "its divergence (KL) from a prior has the weight β"),
+    "ae": ("autoencoder", "it has no penalty"),
+    "ordered": ("ordered autoencoder", "its first latents are a model too, so it can be cut"),
+    "lsh_vae": ("least-squares hierarchical variational autoencoder", "it encodes whole series"),
+    "pod": ("proper orthogonal decomposition", "it is the best linear model of its size"),
 }
+_OWN = ("autoencoder", "it has a penalty of your own")
 _TERMS = {
     "m": "the number of latents",
     "point, run": "a point is one choice of settings, and a run trains it with one seed",
@@ -48,9 +49,9 @@ def heading(column: str) -> str:
     return _HEADINGS.get(column, column)
 
 
-def spelled_out(model: str) -> str:
-    return _MODELS.get(model, "an autoencoder with a penalty of your own")
+def full_model_name(model: str) -> str:
+    return f"the {_MODELS.get(model, _OWN)[0]} ({family_of(model).label})"
 
 
 def terms(models: Iterable[str]) -> dict[str, str]:
-    return {family_of(m).label: spelled_out(m) for m in dict.fromkeys([*models, "pod"])} | _TERMS
+    return {family_of(m).label: "; ".join(_MODELS.get(m, _OWN)) for m in (*models, "pod")} | _TERMS

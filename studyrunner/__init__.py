@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from studyrunner.commands.exporting import export
     from studyrunner.commands.launching import launch
     from studyrunner.commands.loading import load_model, load_runs
+    from studyrunner.commands.paper import paper
     from studyrunner.commands.reporting import report
     from studyrunner.core.errors import InputError, StudyError
     from studyrunner.models.penalties import Penalty
 
 __all__ = [
     "InputError", "Penalty", "Results", "StudyError", "evaluate", "export", "launch",
-    "load_model", "load_runs", "report",
+    "load_model", "load_runs", "paper", "report",
 ]  # fmt: skip
 
 _HOMES = {
@@ -31,6 +32,7 @@ _HOMES = {
     "launch": "commands.launching",
     "load_model": "commands.loading",
     "load_runs": "commands.loading",
+    "paper": "commands.paper",
     "report": "commands.reporting",
 }
 

@@ -79,11 +79,14 @@ def inspect(
     decimal: Annotated[
         Literal[".", ","] | None, Option(help="A text table's decimal mark.")
     ] = None,
+    block: Annotated[
+        list[str] | None, Option(help="A block, patch or zone to read. May be repeated.")
+    ] = None,
 ) -> None:
-    """List a data file's arrays, and print a study file for it."""
+    """List a data file's arrays with their roles, and print a study file for it."""
     from studyrunner.commands.inspecting import inspect
 
-    listing, study = inspect(paths, decimal)
+    listing, study = inspect(paths, decimal, block or ())
     print(listing, file=sys.stderr)
     print(study, end="")
 
@@ -123,6 +126,14 @@ def figures(
 
     results = Results(folder)
     print(*(results.save_figures(to, kind, only) if to else results.figure_names), sep="\n")
+
+
+@app.command()
+def paper(
+    folder: Folder, to: Annotated[Path, Option(metavar="FOLDER")], trust: Trust = False
+) -> None:
+    """Write the figures with their numbers, a LaTeX table, and a methods text with BibTeX."""
+    print(studyrunner.paper(folder, to, trust=trust))
 
 
 @app.command()

@@ -233,8 +233,8 @@ def figures(results: Results) -> Iterator[Figure]:
         "Latents",
         "Error against latents kept, and learning curves",
         "Left: the other latents are held at their training mean. Middle: validation error with "
-        "markers, training error dotted. Rings mark the needed latents, and the epoch whose weights "
-        "were kept. A curve that still falls at its end wants more epochs.",
+        "markers, training error dotted. Rings mark the needed latents, and the epoch whose "
+        "weights were kept. A curve that still falls at its end wants more epochs.",
         (),
         {(): _progress(results, leaders)},
     )

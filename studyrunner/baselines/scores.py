@@ -10,20 +10,19 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from studyrunner.baselines.basis import find_basis, stored_modes
+from studyrunner.baselines.interpolation import linear_interpolation, pod_with_splines
 from studyrunner.baselines.pod import Pod, Tiles
 from studyrunner.baselines.pod_fit import Fit, fit
 from studyrunner.core import files, machine
 from studyrunner.core.errors import DamagedFileError
 from studyrunner.core.families import POD
 from studyrunner.core.model_spec import ModelSpec
-from studyrunner.data import series
 from studyrunner.data.basis import Basis, cached_stem, copy_basis
 from studyrunner.data.description import TEST, TRAINING, UNUSED, VALIDATION, Description
 from studyrunner.data.prediction_error import Predictor, prediction_errors
 from studyrunner.data.sampling import BY_SERIES, BY_SNAPSHOT, sampling_of
 from studyrunner.data.snapshots import Samples, Snapshots
 from studyrunner.statistics.cuts import cut_details
-from studyrunner.statistics.interpolation import LINEAR, RBF, Method, weigher
 from studyrunner.statistics.latents import Latents
 from studyrunner.store import weights
 from studyrunner.store.folder import (
@@ -84,38 +83,8 @@ def _correlations(coefficients: NDArray[np.float64]) -> list[float | None]:
     return [None if np.isnan(value) else value for value in found]
 
 
-def linear_interpolation(snapshots: Snapshots) -> Predictor:
-    """Of the fields themselves."""
-    description, length = snapshots.description, series.common_length(snapshots.description)
-    training = description.simulations(TRAINING)
-    weights = weigher(Method(LINEAR), description.parameters[training])
-
-    def fields(simulation: int) -> NDArray[np.float32]:
-        values = snapshots.samples.values[series.members(description, simulation)]
-        return series.resample(np.nan_to_num(values, copy=False), length)
-
-    def predict(place: NDArray[np.float64]) -> NDArray[np.float32]:
-        shares = weights(place)
-        near = np.flatnonzero(shares)
-        return np.asarray(sum(float(shares[each]) * fields(training[each]) for each in near))
-
-    return predict
-
-
-def _pod_with_splines(description: Description, basis: Basis) -> Predictor:
-    weights = weigher(Method(RBF), description.parameters[description.simulations(TRAINING)])
-    coefficients = series.histories(description, basis.coefficients).astype(float)
-
-    def predict(place: NDArray[np.float64]) -> NDArray[np.float32]:
-        shares = weights(place)
-        blended = np.tensordot(shares[shares != 0], coefficients[shares != 0], 1)
-        return np.asarray(blended.astype(np.float32) @ basis.modes).reshape(-1, *description.shape)
-
-    return predict
-
-
 def _predictors(snapshots: Snapshots, basis: Basis) -> dict[str, Predictor]:
-    splines = _pod_with_splines(snapshots.description, basis)
+    splines = pod_with_splines(snapshots.description, basis)
     return {"linear": linear_interpolation(snapshots), "pod_rbf": splines}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner.baselines.scores import linear_interpolation
+from studyrunner.baselines.interpolation import linear_interpolation
 from studyrunner.core import files
 from studyrunner.core.errors import DamagedFileError
 from studyrunner.core.uses import Arrays

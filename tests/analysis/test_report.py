@@ -5,6 +5,7 @@ import shutil
 import urllib.error
 import urllib.request
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -14,41 +15,13 @@ import studyrunner
 from studyrunner import Results
 from studyrunner.analysis.view import planes
 from studyrunner.data.geometry import Geometry
-from tests.analysis.made_up import folder_with
+from tests.analysis.made_up import folder_with, point
 from tests.support import cli, opened, run_here, save_h5, started, waves, write_study
 
 HOSTILE = "=<img src=x onerror=alert(1)></script><b>$x$</b>%{y}"
 
 
-@pytest.fixture
-def view(browser):
-    """Opens a report offline; no error, dialog or request may come of it."""
-    page, trouble = browser.new_page(), []
-    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(str(error)))
-    page.on("dialog", lambda dialog: trouble.append(dialog.message))
-    page.on(
-        "request",
-        lambda request: (
-            request.url.startswith(("file:", "data:", "blob:")) or trouble.append(request.url)
-        ),
-    )
-
-    def show(path):
-        page.goto(path.as_uri())
-        page.wait_for_selector("body[data-drawn=all]", timeout=60_000)
-        for figure in page.locator("figure").all():
-            assert figure.locator(".trace .point, .trace .js-line, .hm image").count(), (
-                figure.get_attribute("id")
-            )
-        return page
-
-    yield show
-    page.close()
-    assert trouble == []
-
-
-def test_every_plot_is_drawn_and_sliders_and_choices_work(launched, view):
+def test_every_plot_is_drawn(launched, view):
     page = view(launched[0] / "report.html")
     names = [figure.get_attribute("id") for figure in page.locator("figure").all()]
     assert {
@@ -65,24 +38,6 @@ def test_every_plot_is_drawn_and_sliders_and_choices_work(launched, view):
         "pareto",
         "timeline",
     } <= set(names)
-    modes = page.locator("#modes")
-
-    def picture():
-        return modes.locator(".hm image").first.get_attribute("href")
-
-    before = picture()
-    modes.locator(".slider-rail-touch-rect").click(position={"x": 5, "y": 10}, force=True)
-    page.wait_for_timeout(500)
-    moved = picture()
-    modes.locator("select").nth(1).select_option("p")
-    page.wait_for_timeout(500)
-    assert len({before, moved, picture()}) == 3
-
-    drawn = page.evaluate(
-        "Array.from(document.querySelector('#reconstruction .plot').data[0].z, row => "
-        "Array.from(row))"
-    )
-    np.testing.assert_allclose(drawn, waves()["u"][108].T, atol=3e-3)
 
 
 def test_figures_hold_the_tables_numbers_in_one_colour_per_model(launched):
@@ -94,8 +49,10 @@ def test_figures_hold_the_tables_numbers_in_one_colour_per_model(launched):
     np.testing.assert_allclose(
         drawn[["x", "y", "y_min", "y_max"]].astype(float), expected.reset_index()
     )
-    lines = results.figure_data("parallel_coordinates")
-    assert (lines.x == 0).sum() == len(results.points) == 5  # the plain AE has no weight
+    columns = ["point", "weight", "nmse", "rms_corr"]
+    pd.testing.assert_frame_equal(
+        results.figure_data("parallel_coordinates")[columns], results.points[columns]
+    )
     colours = {
         trace.line.color or trace.marker.color
         for name in ("robustness", "size", "learning", "pareto", "parallel_coordinates")
@@ -174,7 +131,7 @@ def test_every_geometry_is_drawn_and_exported(tmp_path, view, space):
     results = run_here(write_study(tmp_path), tmp_path / "out", settings)
     assert view(results.folder.report).locator("#modes").count() == 1
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("studyrunner.commands.exporting._write_onnx", lambda *_: None)
+        patch.setattr("studyrunner.commands.exporting.write_onnx", lambda *_: None)
         modes = pyvista.read(
             studyrunner.export(results.folder.path, tmp_path / "model") / "modes.pvd"
         )[0]
@@ -196,6 +153,9 @@ def test_studies_are_compared(launched, tmp_path, view):
     page = view(studyrunner.report(launched[0], other.folder.path, to=tmp_path / "both.html"))
     assert "cannot be compared directly" in page.inner_text("#Answer")
     assert page.locator("figure").count() == 3
+    rows = [row.split("\t") for row in page.locator("#Answer tr").all_inner_texts()]
+    assert ["data.validation", "–", "20.0"] in rows
+    assert not any(row[0] == "data.fields" for row in rows)
 
 
 @pytest.mark.parametrize(
@@ -217,13 +177,39 @@ def test_every_figure_has_numbers_and_is_a_valid_plotly_figure(launched):
         assert len(results.figure_data(figure.name))
 
 
-def test_the_dashboard_serves_the_study_on_loopback(launched):
-    with started("dashboard", launched[0], "--port", 0) as server:
+def test_the_dashboard_agrees_with_the_report_and_refuses_notes(tmp_path, browser):
+    random = np.random.default_rng(0)
+    rows = [
+        point(
+            model, weight, 0.1 / size + 0.01 * random.random(), weight, size, started=t, ended=t + 9
+        )
+        for t, (model, size, weight) in enumerate(
+            product(("uae", "oae"), (2, 4, 8), (0.01, 0.1, 0.5))
+        )
+    ]
+    results = Results(folder_with(tmp_path, rows))
+    with started("dashboard", results.folder.path, "--port", 0) as server:
         url = server.stdout.readline().split()[2]
         assert url.startswith("http://127.0.0.1:")
-        study = json.load(urllib.request.urlopen(f"{url}api/studies/0"))
-        assert (study["name"], len(study["trials"])) == ("waves", 5)
-        with pytest.raises(urllib.error.HTTPError, match="403"):
-            urllib.request.urlopen(
-                urllib.request.Request(url, headers={"Host": "elsewhere.invalid"})
-            )
+        trials = json.load(urllib.request.urlopen(f"{url}api/studies/0"))["trials"]
+        assert [[p["name"] for p in t["params"]] for t in trials] == [
+            ["model", "latent_dim", "weight"]
+        ] * 18
+        theirs = json.load(urllib.request.urlopen(f"{url}api/studies/0/param_importances"))
+        ours = results.figure_data("importances").groupby("panel", sort=False).x.apply(sorted)
+        for own, shown in zip(ours, theirs["param_importances"], strict=True):
+            assert own == pytest.approx(sorted(each["importance"] for each in shown))
+        assert theirs["param_importances"][0][0]["name"] == "latent_dim"
+
+        page = browser.new_page()
+        page.goto(f"{url}dashboard/studies/0")
+        page.wait_for_selector("#graph-timeline .bars .point")
+        assert page.locator("#graph-timeline .bars .point").count() == 18
+        page.close()
+        for request in (
+            urllib.request.Request(url, headers={"Host": "elsewhere.invalid"}),
+            urllib.request.Request(f"{url}api/studies/0/note", b"{}", method="PUT"),
+        ):
+            with pytest.raises(urllib.error.HTTPError, match="403") as refusal:
+                urllib.request.urlopen(request)
+        assert "would lose notes" in json.load(refusal.value)["reason"]

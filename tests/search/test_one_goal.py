@@ -7,6 +7,7 @@ import pytest
 from optuna.trial import TrialState
 
 from studyrunner import Results
+from studyrunner.analysis.trials import optuna_study
 from tests.search.formula import end, journal, play, study_of
 
 SEARCH = {
@@ -84,7 +85,6 @@ def test_the_dashboards_best_trials_are_sound_and_numbered_as_the_points(tmp_pat
     assert (states == TrialState.COMPLETE).tolist() == points.eligible.tolist()
     assert 2 not in [trial.number for trial in study.best_trials]
 
-    from studyrunner.commands.dashboard import trials_of
-
-    shown = trials_of(folder).get_all_trials(0)
-    assert [(t.state, t.values) for t in shown] == [(t.state, t.values) for t in study.trials]
+    shown = optuna_study(Results(folder.path))[0].trials
+    assert [t.state for t in shown] == [t.state for t in study.trials]
+    assert [t.values for t in shown] == [t.values and pytest.approx(t.values) for t in study.trials]
