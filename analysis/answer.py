@@ -85,6 +85,8 @@ def _for_a_use(results: Results) -> Iterator[str]:
     yield from _besides(results)
     rivals = results.choices[(results.choices.model == POD) != (choice.model == POD)]
     for _, rival in rivals[:1].iterrows():
+        if error == "forecast_error" and rival.model == POD and rival.latents == choice.latents:
+            break  # it is among the baselines above
         model, pod = (rival, choice) if choice.model == POD else (choice, rival)
         own = Rivals.on_validation(results, model)
         contest = own.against(Rivals.on_validation(results, pod), error)

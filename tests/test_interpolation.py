@@ -72,6 +72,13 @@ def test_repeated_places_a_constant_parameter_and_thousands_of_simulations(name)
         assert found == pytest.approx(smooth(place[None])[0], abs=tolerance)
 
 
+def test_a_logarithm_is_taken_of_wide_positive_parameters_only():
+    known = design(3, 30, 3) * [1e4, 1, 2] + [10, 1, -1]
+    values, place = np.log(known[:, 0]) + known[:, 1] - known[:, 2], np.array([300, 1.5, 0.2])
+    found = weigher(Method(RBF, power=0), known)(place) @ values
+    assert found == pytest.approx(np.log(300) + 1.3)  # a spline is exact for a plane
+
+
 @pytest.mark.parametrize("count", [5, 17, 35, 70])
 def test_held_out_cases_cover_a_factorial_design_whatever_the_order(count):
     cases = np.array(list(product(np.linspace(-5, 20, 26), np.geomspace(1e4, 1e7, 7), [0, 1])))

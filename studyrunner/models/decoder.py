@@ -44,12 +44,13 @@ class Decoder:
 
     @torch.no_grad()
     def distances(self, z: NDArray[Any], others: list[NDArray[Any]]) -> NDArray[np.float64]:
-        """The `nmse` of each of the others' reconstructions against those of `z`."""
-        sums = np.zeros(len(others))
+        """(other, row): the `nmse` of their reconstructions against those of `z`."""
+        found = np.zeros((len(others), len(z)))
         for part in slices(len(z), self._part):
             own = self._outputs(z[part])
-            sums += [float((self._outputs(each[part]) - own).square().sum()) for each in others]
-        return sums / len(z)
+            for row, other in enumerate(others):
+                found[row, part] = (self._outputs(other[part]) - own).square().sum(dim=1).cpu()
+        return found
 
     @torch.no_grad()
     def metric(self, z: NDArray[Any]) -> NDArray[np.float64]:

@@ -15,10 +15,11 @@ from studyrunner.data.sampling import sampling_of
 from studyrunner.data.split import spread_inside
 from studyrunner.models.decoder import Decoder
 from studyrunner.statistics.gaussian_process import likeliest_process
-from studyrunner.statistics.interpolation import LINEAR, RBF, Array, Method, Weights, weigher
+from studyrunner.statistics.interpolation import LINEAR, RBF, Array, Method, Warp, Weights, weigher
 
-_MOST_PROBES = 30  # training simulations that cross-validation predicts
+_MOST_PROBES = 60  # training simulations that cross-validation predicts
 _MOST_DECODED = 1500  # of their samples
+_POWERS = (1.0, 0.5, 0.0)
 _LEFT_OUT = 0.05  # the share of the training simulations that one fold lacks, at most
 
 
@@ -32,12 +33,23 @@ class Choice:
     def arrays(self) -> dict[str, Any]:
         method = self.method
         values = {"method": method.name, "lengths": method.lengths, "nugget": method.nugget}
-        return values | {"cross_validated_nmse": self.nmse}
+        return values | {"power": method.power, "cross_validated_nmse": self.nmse}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Choice":
-        method = Method(str(arrays["method"]), arrays["lengths"], float(arrays["nugget"]))
+        nugget, power = float(arrays["nugget"]), float(arrays["power"])
+        method = Method(str(arrays["method"]), arrays["lengths"], nugget, power)
         return cls(method, float(arrays["cross_validated_nmse"]))
+
+
+def _clearly_best(errors: Array) -> int:
+    """From (method, simulation). The first stays unless another gains over a standard error on it.
+
+    A few simulations often hold most of the error, and one of them alone must not decide.
+    """
+    gains = errors[0] - errors
+    is_clear = gains.mean(axis=1) > gains.std(axis=1) / np.sqrt(max(errors.shape[1] - 1, 1))
+    return int(np.where(is_clear, gains.mean(axis=1), 0).argmax())
 
 
 class Predictor:
@@ -87,18 +99,32 @@ class Predictor:
         probes = spread_inside(self._known, _MOST_PROBES)
         if not (len(probes) and np.isfinite(self._latents).all()):
             return Choice(Method(LINEAR))
-        process = likeliest_process(self._known, self._latents.reshape(len(self._known), -1))
-        methods = [Method(LINEAR), Method(RBF), process]
-        count = -(-len(probes) // max(1, int(_LEFT_OUT * len(self._known))))
+        methods, count = (
+            self._methods(),
+            -(-len(probes) // max(1, int(_LEFT_OUT * len(self._known)))),
+        )
         folds = [probes[first::count] for first in range(count)]
-        own = np.concatenate(self._latents[np.concatenate(folds)])
-        some = np.random.default_rng(0).permutation(len(own))[:_MOST_DECODED]
-        predicted = [np.concatenate([self._without(f, m) for f in folds])[some] for m in methods]
-        errors = np.nan_to_num(decoder.distances(own[some], predicted), nan=np.inf)
-        return Choice(methods[errors.argmin()], float(errors.min()))
+        length = self._latents.shape[1]
+        steps = np.linspace(0, length - 1, min(length, _MOST_DECODED // len(probes))).astype(int)
+
+        def rows(latents: list[Array]) -> Array:
+            return np.concatenate(latents)[:, steps].reshape(len(probes) * len(steps), -1)
+
+        own = rows([self._latents[fold] for fold in folds])
+        predicted = [rows([self._without(fold, method) for fold in folds]) for method in methods]
+        errors = decoder.distances(own, predicted).reshape(len(methods), len(probes), -1).mean(2)
+        best = _clearly_best(np.nan_to_num(errors, nan=1e30, posinf=1e30))
+        return Choice(methods[best], float(errors[best].mean()))
+
+    def _methods(self) -> list[Method]:
+        """The plain spline first."""
+        powers = _POWERS if Warp(self._known, 1).wide.any() else _POWERS[:1]
+        values = self._latents.reshape(len(self._known), -1)
+        processes = (likeliest_process(self._known, values, power) for power in powers)
+        return [*(Method(RBF, power=power) for power in powers), Method(LINEAR), *processes]
 
     def _without(self, fold: NDArray[np.intp], method: Method) -> NDArray[Any]:
-        """The latents of a fold's simulations, one below the other, as the others predict them."""
+        """The latents of a fold's simulations, as the others predict them."""
         weights = weigher(method, np.delete(self._known, fold, axis=0))
         others = np.delete(self._latents, fold, axis=0)
-        return np.concatenate([self._blend(method, weights(self._known[i]), others) for i in fold])
+        return np.array([self._blend(method, weights(self._known[i]), others) for i in fold])

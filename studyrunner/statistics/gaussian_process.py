@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from studyrunner.statistics.interpolation import GP, Array, Method, UnitBox
+from studyrunner.statistics.interpolation import GP, Array, Method, UnitBox, Warp
 
 _MOST_PLACES = 150  # that the likelihood is taken over
 _LENGTHS, _NUGGETS = (0.01, 30.0), (1e-10, 1.0)  # their bounds
 
 
-def likeliest_process(known: Array, values: Array) -> Method:
+def likeliest_process(known: Array, values: Array, power: float = 1) -> Method:
     """One for all columns of `values`, which has a row for each known place."""
     from scipy.linalg import cho_factor, cho_solve
     from scipy.optimize import minimize
 
     some = np.random.default_rng(0).permutation(len(known))[:_MOST_PLACES]
+    known = Warp(known, power)(known)
     places, values = UnitBox(known)(known[some]), values[some] - values[some].mean(axis=0)
     gram, count = values @ values.T, len(some)
     squares = (places[:, None] - places[None]) ** 2  # (place, place, parameter)
@@ -39,4 +40,4 @@ def likeliest_process(known: Array, values: Array) -> Method:
         bounds=np.log([_LENGTHS] * dimensions + [_NUGGETS]),
         options={"maxfun": 60},
     ).x
-    return Method(GP, np.exp(logs[:-1]), float(np.exp(logs[-1])))
+    return Method(GP, np.exp(logs[:-1]), float(np.exp(logs[-1])), power)

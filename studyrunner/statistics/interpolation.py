@@ -24,6 +24,27 @@ class Method:
     name: str
     lengths: Array = field(default_factory=lambda: np.empty(0))  # of a GP, in the `UnitBox`
     nugget: float = 0.0  # of a GP: the share of the variance that is noise
+    power: float = 1.0  # that `Warp` raises the wide parameters to
+
+
+class Warp:
+    """Takes a power of the parameters that are positive and span a decade; 0 is the logarithm.
+
+    A flow often changes fastest where a viscosity or a Reynolds number is smallest.
+    """
+
+    def __init__(self, known: Array, power: float) -> None:
+        self._power, self._lowest = power, known.min(axis=0)
+        self.wide = (self._lowest > 0) & (known.max(axis=0) >= 10 * self._lowest)
+
+    def __call__(self, places: Array) -> Array:
+        if self._power == 1:
+            return places
+        # Far below the known places, where only extrapolation goes, it must stay finite.
+        positive = np.where(self.wide, np.maximum(places, self._lowest / 10), 1)
+        return np.where(
+            self.wide, positive**self._power if self._power else np.log(positive), places
+        )
 
 
 class UnitBox:
@@ -44,12 +65,13 @@ class UnitBox:
 
 def weigher(method: Method, known: Array) -> Weights:
     """Fitted once, for any number of places."""
-    box = UnitBox(known)
-    boxed = box(known)
+    warp = Warp(known, method.power)
+    box = UnitBox(warp(known))
+    boxed = box(warp(known))
     if boxed.shape[1] == 0:
         return lambda place: np.full(len(known), 1 / len(known))
     weights = _in_simplex(boxed) if method.name == LINEAR else _by_kernel(method, boxed)
-    return lambda place: weights(box(place))
+    return lambda place: weights(box(warp(place)))
 
 
 def _in_simplex(known: Array) -> Weights:
