@@ -45,7 +45,8 @@ def rule_text(results: Results) -> str:
         is_reached = error_limit(results) == goal.target
         limit = "as stated" if is_reached else f"{near_best}, as nothing reaches the stated error"
     return (
-        "Explained: the share of the validation variance, each field counting alike. Near best: "
+        "Small figures are ranges over the seeds. Explained: the share of the validation "
+        "variance, each field counting alike. Near best: "
         f"better than the training mean, with an nmse of at most {number(error_limit(results))}. "
         f"That is {limit}. Disentangled: "
         f"an RMS correlation of at most {number(goal.correlation, 2)} among the needed latents, "

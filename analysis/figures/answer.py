@@ -26,11 +26,12 @@ def _error_against_latents(results: Results) -> Plot:
     canvas, choice = Canvas([""], 1, 330), results.choices.iloc[0]
     most = int(max(results.choices.latents.max(), 4))
     marks.pod_curves(canvas, results.baselines, results.choices.model, most)
-    for dash, (kind, points) in zip(cycle(DASHES), by_kind(results.ranked).items()):
+    for dash, (kind, points) in zip(cycle(DASHES), by_kind(results, results.ranked).items()):
         for model, own in points.groupby("model"):
             lowest = own.sort_values("nmse").drop_duplicates("latents").sort_values("latents")
             trace = of_model(str(model))
             trace["line"]["dash"], name = dash, trace["name"] + text(kind)
+            trace["opacity"] = 1 if dash == DASHES[0] else 0.45
             canvas.add(
                 0,
                 trace | {"name": name, "legendgroup": name},

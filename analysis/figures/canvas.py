@@ -213,7 +213,7 @@ class Canvas:
         """The positive values along a logarithmic axis."""
         own = [t[axis[0]] for t in self.data if t[axis[:5]] == axis.replace("axis", "")]
         values = np.concatenate([np.array(v, float) for v in own] or [np.empty(0)])
-        return values[np.isfinite(values) & (values > 0)]
+        return np.asarray(values[np.isfinite(values) & (values > 0)])
 
     def _log_ticks(self) -> None:
         """1, 2, 5 where they fit, as plotly's own would overlap; linear over a narrow range."""

@@ -47,10 +47,11 @@ def _curves(results: Results, points: pd.DataFrame) -> Curves:
     return found
 
 
-def _legend(canvas: Canvas, panel: int, name: str) -> None:
-    """In the panel's upper right corner, which falling curves leave free."""
+def _legend(canvas: Canvas, panel: int, name: str, *, falls: bool) -> None:
+    """At the right, in the corner that the curves leave free."""
     x, y = (canvas.layout[f"{which}axis{panel + 1 if panel else ''}"]["domain"] for which in "xy")
-    canvas.layout[name] = {"x": x[1], "y": y[1], "xanchor": "right", "yanchor": "top"}
+    canvas.layout[name] = {"x": x[1], "y": y[1] if falls else y[0] + 0.05, "xanchor": "right"}
+    canvas.layout[name]["yanchor"] = "top" if falls else "bottom"
     canvas.layout[name] |= {"bgcolor": "rgba(255,255,255,0.6)", "font": {"size": 10}}
 
 
@@ -80,7 +81,8 @@ def _by_rank(curves: Curves, rows: dict[str, str], recommended: int | None) -> P
                 name += f" ({mark})" if point[mark] else ""
             name += " (recommended)" if point.point == recommended else ""
             canvas.add(panel, trace, name=name, mode="lines+markers")
-        _legend(canvas, panel, own["legend"])
+        falls = not len(values) or values[-1] < 0.5 * values.max()
+        _legend(canvas, panel, own["legend"], falls=falls)
         size, samples = len(details["deviation"]), int(details["samples"])
         if key == "deviation":
             canvas.level(panel, [1, size], ACTIVE, "active above", GREY, "dot")
@@ -125,7 +127,7 @@ def _correlations(run: Any, details: Details) -> Plot:
     matrix = details["correlation"][np.ix_(order, order)]
     colours = {"zmin": -1, "zmax": 1, "colorscale": DIVERGING, "zhoverformat": ".2f"}
     canvas.add(1, colours, type="heatmap", x=names, y=names, z=matrix)
-    every = {"dtick": 1, "tickfont": {"size": 12 if len(names) <= 16 else 9}}
+    every: dict[str, Any] = {"dtick": 1, "tickfont": {"size": 12 if len(names) <= 16 else 9}}
     canvas.axis(0, "x", **every)
     canvas.axis(1, "x", **every)
     canvas.axis(1, "y", autorange="reversed", **every)

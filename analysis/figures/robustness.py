@@ -20,24 +20,29 @@ _CURVE_POINTS = 6  # with fewer at the recommended size, all sizes are shown fir
 _LINE_POINTS = 25  # more than these on one curve read better without a line
 
 
-def by_kind(points: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def by_kind(results: Results, points: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Points per network and recipe, whose counts of latents must never be pooled."""
     varied = [name for name in KINDS if points[name].nunique() > 1]
     if not varied:
         return {"": points}
     groups = points.groupby(varied, dropna=False)
-    return {"".join(f", {v}" for v in key if pd.notna(v)): group for key, group in groups}
+    named = {"".join(f", {v}" for v in key if pd.notna(v)): group for key, group in groups}
+    return _best_first(results, named)
+
+
+def _best_first(results: Results, groups: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    best = results.ranked.point.iloc[:1]
+    return dict(sorted(groups.items(), key=lambda pair: not pair[1].point.isin(best).any()))
 
 
 def by_size(results: Results, points: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Points per kind and latent dimension, or octave of it; the recommended one's group first."""
     few, found = points.latent_dim.nunique() <= _MOST_SIZES, {}
-    for kind, own in by_kind(points).items():
+    for kind, own in by_kind(results, points).items():
         for _, group in own.groupby(own.latent_dim if few else np.ceil(np.log2(own.latent_dim))):
             ends = dict.fromkeys(map(str, (group.latent_dim.min(), group.latent_dim.max())))
             found[f"m = {' to '.join(ends)}{kind}"] = group
-    best = results.ranked.point.iloc[:1]
-    return dict(sorted(found.items(), key=lambda pair: not pair[1].point.isin(best).any()))
+    return _best_first(results, found)
 
 
 def _weight_ticks(weights: list[float]) -> dict[str, Any]:
@@ -126,7 +131,9 @@ def figures(results: Results) -> Iterator[Figure]:
             (n for n in (next(iter(groups)), fullest) if len(groups[n]) >= _CURVE_POINTS), ""
         )
         pooled = {
-            f"all{kind}": own for kind, own in by_kind(points).items() if (own.weight > 0).any()
+            f"all{kind}": own
+            for kind, own in by_kind(results, points).items()
+            if (own.weight > 0).any()
         }
         groups = {first: groups[first]} | groups | pooled if first else pooled | groups
     yield Figure(
@@ -140,7 +147,7 @@ def figures(results: Results) -> Iterator[Figure]:
         ("latent dimension",),
         {(name,): _against_weight(results, group) for name, group in groups.items()},
     )
-    kinds = by_kind(points)
+    kinds = by_kind(results, points)
     yield Figure(
         "size",
         "Robustness",

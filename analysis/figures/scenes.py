@@ -121,7 +121,7 @@ class Scene:
             low, high = stored["ranges"][frame, self.stage.place[1]]
             kind, error = str(stored["kinds"][frame]), stored[f"{name}_nmse"][frame]
             notes.append(
-                f"{kind.capitalize() + ': ' if kind else ''}{where}. Its nmse is {number(error)}; "
+                f"{kind.capitalize() or 'Held out'}: {where}. Its nmse is {number(error)}; "
                 f"the true {self.stage.label} runs from {number(low, 4)} to {number(high, 4)}."
             )
             labels[frame] = kind or (where if is_steady else labels[frame])

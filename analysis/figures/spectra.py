@@ -20,7 +20,7 @@ _DECADES = 7  # that are drawn
 
 def _title(row: Any) -> str:
     if is_missing(row.frequency):
-        return f"{row.latent}: no oscillation"
+        return f"{row.latent}: no clear frequency"
     pair = f", with {row.pair}" if isinstance(row.pair, str) else ""
     return f"{row.latent}: {number(row.frequency, 4)}{pair}"
 

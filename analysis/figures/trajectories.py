@@ -22,7 +22,8 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#
 
 def _simulations(description: Description, role: int) -> NDArray[np.int64]:
     own = description.simulations(role)
-    return own[np.unique(np.linspace(0, len(own) - 1, len(_COLOURS)).round().astype(int))]
+    places = np.linspace(0, len(own) - 1, len(_COLOURS)).round().astype(int)
+    return np.unique(own[places])
 
 
 def _plot(description: Description, z: NDArray[Any], latents: NDArray[np.intp], role: int) -> Plot:

@@ -55,7 +55,10 @@ def _layouts(model: Saved, *, parameters: bool) -> Iterator[dict[str, Any]]:
     """The study's, also for a lone simulation; then that of the files that this product writes."""
     description = model.description
     constant = {description.fields[index] for index in np.flatnonzero(description.scale == 0)}
-    written = {"fields": description.fields, "axes": ["time", *description.geometry.axes]}
+    written: dict[str, Any] = {
+        "fields": description.fields,
+        "axes": ["time", *description.geometry.axes],
+    }
     for layout in (written | layout_of(model.settings), dict(written)):
         names, axes = layout.get("rename", {}), layout["axes"]
         layout["fields"] = [n for n in layout["fields"] if names.get(n, n) not in constant]
