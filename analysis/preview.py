@@ -9,6 +9,7 @@ VERSION = 2  # a report makes older previews anew, where it can
 FRAMES, LATENTS, STEPS = 5, 4, 5
 BASES = {"reference": "the reference snapshot", "zero": "zero", "mean": "their mean"}
 RANKINGS = {"need": "need", "deviation": "deviation", "kl": "KL", "energy": "energy, greedily"}
+PEAK = "peak"  # the kind of the snapshot that the pictures start at
 _FIELDS = 3
 _VALUES = 1_700_000  # per run, over about a hundred pictures a field
 

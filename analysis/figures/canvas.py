@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner.analysis.words import model_name
+from studyrunner.analysis.words import model_name, number
 from studyrunner.core.families import FAMILIES, family_of
 
 Plot = dict[str, Any]
@@ -222,10 +222,10 @@ class Canvas:
                 continue
             values = np.unique(self._drawn(name))
             decades = np.ptp(np.log10(values)) if len(values) else 0
-            if len(values) == 1:
+            if len(values) == 1 and "range" not in axis:
                 middle = math.log10(values[0])
                 axis |= {"range": [middle - 0.5, middle + 0.5], "tickvals": values.tolist()}
-                axis |= {"tickformat": ".3~g", "dtick": None}
+                axis |= {"ticktext": [number(float(values[0]))], "dtick": None}
             elif axis.get("dtick"):
                 continue
             elif decades < 0.6:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from studyrunner.analysis import preview
-from studyrunner.analysis.figures.canvas import BLACK, DASHES, Canvas, Figure, Plot, Sum, colour
+from studyrunner.analysis.figures.canvas import DASHES, GREY, Canvas, Figure, Plot, Sum, colour
 from studyrunner.analysis.figures.pictures import Panel, Scale, Slider, pictures
 from studyrunner.analysis.figures.scenes import CHOICES, FLUCTUATION, Scene, previews, scenes, views
 from studyrunner.analysis.results import Results
@@ -81,7 +81,7 @@ def _suppressed(scene: Scene, view: str) -> Plot:
 def _suppression(results: Results, run: Any, stored: Arrays) -> Plot:
     canvas = Canvas(["Error (nmse) of each snapshot"], 1, 260)
     names = ["all latents", *(f"z{index + 1} = 0" for index in stored["rank_need"])]
-    lines = [{"color": BLACK}, *({"color": colour(run.model), "dash": dash} for dash in DASHES)]
+    lines = [{"color": GREY}, *({"color": colour(run.model), "dash": dash} for dash in DASHES)]
     for name, line, errors in zip(names, lines, stored["suppression"], strict=False):
         times = stored["times"][: len(errors)]
         canvas.add(0, x=times, y=errors, mode="lines", name=name, line=line)

@@ -42,6 +42,8 @@ def _against_horizon(results: Results, leaders: list[tuple[Any, Details]]) -> Pl
         trace = of_model(run.model) | curve(details["forecast_nmse"])
         canvas.add(0, trace, name=text(point_name(run) + blown))
     for dash, baseline in zip(DASHES[1:], baselines(results), strict=False):
+        if any(np.array_equal(baseline.errors, own["forecast_nmse"]) for _, own in leaders):
+            continue
         name = baseline.name + (" (blows up)" if baseline.blew_up else "")
         canvas.add(0, curve(baseline.errors), name=name, line={"color": GREY, "dash": dash})
     canvas.axis(0, "x", "steps ahead")

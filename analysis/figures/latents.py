@@ -122,7 +122,7 @@ def _correlations(run: Any, details: Details) -> Plot:
         ("not needed", slice(needed, None), 0.35),
     ):
         if names[part]:
-            bars = {"type": "bar", "marker": {"color": colour(run.model), "opacity": opacity}}
+            bars = {"type": "bar", "marker": {"color": colour(run.model)}, "opacity": opacity}
             canvas.add(0, bars, name=name, x=names[part], y=details["removal_cost"][order[part]])
     matrix = details["correlation"][np.ix_(order, order)]
     colours = {"zmin": -1, "zmax": 1, "colorscale": DIVERGING, "zhoverformat": ".2f"}

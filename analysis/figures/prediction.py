@@ -108,6 +108,8 @@ def _histories(results: Results, shown: list[tuple[Any, dict[str, Any]]]) -> Plo
             linear = mean + scale * first["linear_histories"][:, panel]
             canvas.add(panel, baseline, x=first["times"][: len(linear)], y=linear, mode="lines")
         for run, stored in shown:
+            if run.model == POD and not _is_predictor(results, run):
+                continue  # it would look like the POD that predicts
             history = mean + scale * stored["predicted_histories"][:, panel]
             canvas.add(
                 panel,

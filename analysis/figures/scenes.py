@@ -125,7 +125,8 @@ class Scene:
                 f"the true {self.stage.label} runs from {number(low, 4)} to {number(high, 4)}."
             )
             labels[frame] = kind or (where if is_steady else labels[frame])
-        return Slider("snapshot", labels, notes, min(1, len(labels) - 1))
+        start = labels.index(preview.PEAK) if preview.PEAK in labels else len(labels) // 3
+        return Slider("snapshot", labels, notes, start)
 
 
 def scenes(results: Results) -> list[Scene]:

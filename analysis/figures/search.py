@@ -78,7 +78,9 @@ def _importances(results: Results) -> Plot:
     study, objectives = optuna_study(results)[0], results.objectives
     canvas = Canvas([f"For {heading(o)}" for o in objectives], len(objectives), 200, gap=(130, 80))
     canvas.layout["margin"]["l"] = 120
-    for panel in range(len(objectives)):
+    for panel, objective in enumerate(objectives):
+        if results.points[objective][results.points.eligible].nunique() < 2:
+            continue  # Optuna would share its importance out evenly
         shares = dict(reversed(importances(study, panel).items()))
         bars = {"type": "bar", "orientation": "h", "marker": {"color": GREY}}
         canvas.add(panel, bars, y=[text(heading(name)) for name in shares], x=list(shares.values()))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from studyrunner.analysis.preview import PEAK
 from studyrunner.baselines.interpolation import linear_interpolation
 from studyrunner.core import files
 from studyrunner.core.errors import DamagedFileError
@@ -17,7 +18,6 @@ from studyrunner.store.folder import REFERENCE, RELAUNCH, StudyFolder
 
 _FRAMES, _VALUES = 36, 8_000_000  # in a row, at most
 _ELSEWHERE = (0.55, 0.9)  # places in the validation data, as shares of it
-PEAK = "peak"
 
 
 @dataclass(frozen=True)

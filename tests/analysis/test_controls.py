@@ -248,7 +248,6 @@ def test_the_peak_is_shown_unclipped_on_every_geometry(tmp_path, view, kind):
     )
     page = view(results.folder.report)
     choose(page, "reconstruction", "shown as", "the field")
-    choose(page, "reconstruction", "snapshot", 5)
     note = page.inner_text("#reconstruction .note")
     assert note.startswith("Peak: t = 57.")
     assert note.endswith(f"to {u.max():.4g}.")
