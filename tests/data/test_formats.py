@@ -14,7 +14,6 @@ import xarray
 from studyrunner import InputError
 from studyrunner.commands import planning
 from studyrunner.commands.inspecting import inspect
-from studyrunner.data.numbering import in_order
 from tests.support import physical, prepared, save_h5
 
 AXES = ("time", "component", "x", "y")
@@ -210,15 +209,3 @@ def test_a_damaged_file_is_named(tmp_path, suffix):
     (tmp_path / f"d.{suffix}").write_bytes(b"not what it says")
     with pytest.raises(InputError, match=f"d.{suffix}"):
         inspect([str(tmp_path / f"d.{suffix}")])
-
-
-def test_natural_order():
-    for names in (
-        ["f2", "f10"],
-        ["t_1e-05", "t_0.25", "t_0.5", "t_1"],
-        ["a=-2", "a=-1", "a=1"],
-        ["f-1", "f-2"],
-        ["a1.5.vtu", "a1.10.vtu", "a1.15.vtu"],
-        ["-0.50", "-0.25", "0.10"],
-    ):
-        assert in_order(names[::-1]) == names

@@ -1,14 +1,16 @@
+import json
 import os
 
 import numpy as np
 import pytest
 
+import studyrunner
 from studyrunner import InputError
 from studyrunner.core import machine
 from studyrunner.data import builtin
 from studyrunner.data.description import TEST, TRAINING, VALIDATION
 from studyrunner.data.split import in_hull
-from tests.support import physical, prepared, save_h5, waves
+from tests.support import physical, prepared, results, run_here, save_h5, waves, write_study
 
 GRID = {"fields": ["u", "p"], "axes": ["time", "x", "y"]}
 
@@ -164,3 +166,34 @@ def test_the_cache_drops_only_its_own_data_that_is_long_unused(tmp_path, monkeyp
     prepared(path, **GRID, validation=11)
     prepared(path, **GRID, validation=13)
     assert [folder.exists() for folder in (mine, old, used, recent)] == [True, False, True, True]
+
+
+def test_data_that_is_touched_or_moved_is_stored_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("STUDYRUNNER_CACHE", str(tmp_path / "cache"))
+    path = save_h5(tmp_path / "d.h5", waves())
+    first = prepared(path, **GRID)
+    path.touch()
+    assert prepared(path, **GRID).folder == first.folder
+    moved = prepared(path.rename(tmp_path / "e.h5"), **GRID)
+    assert (moved.folder, moved.description.origin) == (first.folder, "e.h5")
+    assert len(list(tmp_path.glob("cache/*/values.f32"))) == 1
+    renamed = prepared(tmp_path / "e.h5", **GRID, rename={"u": "w"})
+    assert (
+        renamed.description.fields[0],
+        prepared(tmp_path / "e.h5", **GRID).description.fields[0],
+    ) == ("w", "u")
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+def test_a_study_that_moves_with_its_data_relaunches_from_its_own_file(tmp_path, is_older):
+    study = write_study(tmp_path / "here", training={"epochs": 1})
+    run_here(study, tmp_path / "here/studies/waves")
+    out = (tmp_path / "here").rename(tmp_path / "there") / "studies/waves"
+    if is_older:
+        manifest = json.loads((out / "study.json").read_text())
+        del manifest["location"]
+        (out / "study.json").write_text(json.dumps(manifest))
+    before = results(out)
+    assert studyrunner.launch(out / "study.yaml", out, quiet=True).state == "done"
+    assert results(out) == before
+    assert str(tmp_path / "there/waves.h5") in (out / "study.yaml").read_text()

@@ -1,12 +1,14 @@
 """Text tables as people, Windows and spreadsheets save them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from studyrunner import InputError
 from studyrunner.data.formats import open_file
 from studyrunner.data.formats.arrays import Options
-from tests.support import prepared
+from tests.data.samples import POINTS, TIMES, history, inspected, point_columns
+from tests.support import physical, prepared
 
 CLEAN = "x,y,u\n0,0.5,1.25\n1,0.5,-0.002\n0,1.5,\n1,1.5,1234.5\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -74,4 +76,71 @@ def test_a_step_with_other_points_is_refused(tmp_path):
             text.replace("\n1,1.5", "\n2,1.5") if step == 5 else text
         )
     with pytest.raises(InputError, match=r"5.csv .* other points"):
+        prepared(tmp_path / "*.csv", fields="u", axes=["time", "point"])
+
+
+MATRIX = 0.01 * history(POINTS)[:, 0]
+POSITIONS = np.round(0.19 * np.arange(len(POINTS)), 2)
+MATRICES = {
+    "pandas": lambda path: pd.DataFrame(MATRIX).to_csv(path, index=False),
+    "pandas with its index": lambda path: pd.DataFrame(MATRIX).to_csv(path),
+    "pandas twice": lambda path: pd.DataFrame(MATRIX).reset_index(names="Unnamed: 0").to_csv(path),
+    "pandas without a header": lambda path: pd.DataFrame(MATRIX).to_csv(path, header=False),
+    "pandas in Europe": lambda path: pd.DataFrame(MATRIX).to_csv(path, sep=";", decimal=","),
+    "counted from 1": lambda path: pd.DataFrame(MATRIX, columns=range(1, 31)).to_csv(
+        path, index=False
+    ),
+    "R": lambda path: (
+        pd.DataFrame(MATRIX, range(1, 13)).add_prefix("V").to_csv(path, sep=" ", index_label=False)
+    ),
+    "positions": lambda path: pd.DataFrame(MATRIX, columns=POSITIONS).to_csv(path, index=False),
+    "times and positions": lambda path: pd.DataFrame(MATRIX, TIMES, POSITIONS).to_csv(path),
+    "time and positions": lambda path: pd.DataFrame(MATRIX, TIMES, POSITIONS).to_csv(
+        path, index_label="time"
+    ),
+    "dates": lambda path: pd.DataFrame(MATRIX, pd.to_datetime(TIMES, unit="s")).to_csv(path),
+    "numpy": lambda path: np.savetxt(path, MATRIX),
+}
+
+
+@pytest.mark.parametrize("name", MATRICES)
+def test_a_matrix_loses_its_header_and_its_index(tmp_path, name):
+    MATRICES[name](tmp_path / "t.csv")
+    snapshots = prepared(tmp_path / "t.csv", fields="table", axes=["time", "x"])
+    description = snapshots.description
+    np.testing.assert_allclose(physical(snapshots)[:, 0], MATRIX, atol=1e-7)
+    np.testing.assert_array_equal(
+        description.time, TIMES if name.startswith(("time", "dates")) else range(12)
+    )
+    np.testing.assert_array_equal(
+        description.geometry.line("x"), POSITIONS if "positions" in name else range(30)
+    )
+
+
+def test_a_matrix_with_a_time_column_or_with_a_row_per_point_needs_no_edit(tmp_path):
+    MATRICES["time and positions"](tmp_path / "a.csv")
+    by_point = pd.DataFrame(MATRIX.T, columns=TIMES).assign(x=POINTS[:, 0], y=POINTS[:, 1])
+    by_point[["x", "y", *TIMES]].to_csv(tmp_path / "b.csv", index=False)
+    for name in ("a.csv", "b.csv"):
+        snapshots = inspected(tmp_path / name)
+        np.testing.assert_allclose(physical(snapshots)[:, 0], MATRIX, atol=1e-7)
+        np.testing.assert_array_equal(snapshots.description.time, TIMES)
+
+
+def test_a_first_row_that_only_looks_like_a_header(tmp_path):
+    ramp = np.vstack([np.linspace(0, 1, 30), 0.5 + 10 * MATRIX])
+    np.savetxt(tmp_path / "a.csv", ramp, delimiter=",")
+    assert (
+        len(prepared(tmp_path / "a.csv", fields="table", axes=["time", "x"]).description.time) == 13
+    )
+    MATRICES["pandas"](tmp_path / "b.csv")
+    stated = prepared(tmp_path / "b.csv", fields="table", axes=["time", "x"], header=False)
+    assert len(stated.description.time) == 13
+
+
+def test_several_snapshots_without_their_time_column(tmp_path):
+    for part in range(8):
+        steps = (pd.DataFrame(point_columns(POINTS, part + step)) for step in (0, 0.5))
+        pd.concat(steps).to_csv(tmp_path / f"{part}.csv", index=False)
+    with pytest.raises(InputError, match="every point has 2 rows"):
         prepared(tmp_path / "*.csv", fields="u", axes=["time", "point"])

@@ -33,6 +33,19 @@ def folder_reader(folder: Path) -> str | None:
     return "meshes" if (folder / "system" / "controlDict").exists() else None
 
 
+def _is_whole_exodus(path: Path, start: bytes) -> bool:
+    """Some programs leave out the elements, or the mark for how nodal values are stored.
+
+    VTK would hand out arbitrary memory as such a file's values, so it is read as plain NetCDF.
+    """
+    if start.startswith(_HDF5):
+        import h5py
+
+        with h5py.File(path) as file:
+            start = " ".join([*file, *file.attrs]).encode()
+    return b"num_el_blk" in start and (b"file_size" in start or b"vals_nod_var1" not in start)
+
+
 def _reader(path: Path) -> str:
     if path.is_dir():
         if folder_reader(path) or any(path.glob("*.npy")):
@@ -50,10 +63,10 @@ def _reader(path: Path) -> str:
         return reader
     with path.open("rb") as file:
         start = file.read(1 << 16)
-    if start.startswith(_NETCDF) and not (reader and b"num_el_blk" in start):
-        return "netcdf"  # which an Exodus file without elements is, too
-    if reader or start.startswith(_HDF5):
-        return reader or "hdf5"
+    if is_exodus(path):
+        return "meshes" if _is_whole_exodus(path, start) else "netcdf"
+    if start.startswith((_HDF5, _NETCDF)):
+        return "hdf5" if start.startswith(_HDF5) else "netcdf"
     raise InputError(f"{path}: unknown kind of file. Known: {' '.join(READERS)} .zarr.")
 
 

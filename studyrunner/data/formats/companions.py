@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from studyrunner.data.formats import folder_reader, readable
 from studyrunner.data.numbering import is_number
 
+XDMF = (".xdmf", ".xmf")
 _XML_INDEXES = (".pvd", ".vtm", ".pvtu", ".pvti", ".pvtr")
 
 
@@ -35,7 +36,7 @@ def named_by(path: Path) -> list[Path]:
         return [file for _, _, file in collection(path)]
     if suffix in _XML_INDEXES:
         found = [e.get("file") or e.get("Source") for e in ElementTree.parse(path).iter()]
-    elif suffix in (".xdmf", ".xmf"):
+    elif suffix in XDMF:
         elements = list(ElementTree.parse(path).iter())
         stored = [e.text or "" for e in elements if e.get("Format") in ("HDF", "Binary")]
         found = [text.strip().rsplit(":", 1)[0] for text in stored]

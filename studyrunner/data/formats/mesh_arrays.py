@@ -32,10 +32,10 @@ def point_sizes(mesh: Any) -> NDArray[np.float64]:
 def _openers(mesh: Any, on_points: Any, on_cells: Any) -> dict[str, Opener]:
     """`on_points` and `on_cells` make an `Array` of VTK's list of values."""
     openers: dict[str, Opener] = {}
-    for name in mesh.cell_data:
+    for name in sorted(mesh.cell_data):  # some readers list them in a random order
         own = f"cell:{name}" if name in mesh.point_data else name
         openers[own] = partial(on_cells, mesh.cell_data[name])
-    openers |= {name: partial(on_points, mesh.point_data[name]) for name in mesh.point_data}
+    openers |= {name: partial(on_points, mesh.point_data[name]) for name in sorted(mesh.point_data)}
     openers["points"] = lambda: replace(on_points(mesh.points), axis="point")
     if mesh.max_cell_dimensionality > 0:
         openers |= {

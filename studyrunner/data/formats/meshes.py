@@ -1,6 +1,7 @@
 """VTK, OpenFOAM, Exodus, EnSight, CGNS and XDMF, all through pyvista: their times and blocks."""
 
 import importlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,11 +13,13 @@ import numpy as np
 
 from studyrunner.core.errors import InputError, require
 from studyrunner.data import formats
-from studyrunner.data.formats import blocks, companions, mesh_arrays, netcdf
+from studyrunner.data.formats import blocks, classic_netcdf, companions, mesh_arrays, xdmf
 from studyrunner.data.formats.arrays import Arrays, Options, Steps
 from studyrunner.data.numbering import is_number
 
 _READ_AS = {".encas": ".case", ".h5": ".vtkhdf", ".hdf5": ".vtkhdf"}
+_WORDED_LINE = re.compile(rb"(?im)^[ \t]*(?!nan\b|inf\b)[a-z_].*")
+_ARRAY_HEADER = re.compile(rb"(?i)LOOKUP_TABLE \S+|(?!OFFSETS|CONNECTIVITY).* (float|double|int)")
 _TIME_NAMES = ("TimeValue", "TIME", "Time", "time")
 
 
@@ -53,12 +56,12 @@ def _algorithm(path: Path) -> Any:
     for file in companions.named_by(path):
         if not file.exists():
             raise InputError(f"{path} names {file}, which is missing.")
-    if suffix in (".xdmf", ".xmf"):  # pyvista's own class refuses a file without times
+    if suffix in companions.XDMF:  # pyvista's own class refuses a file without times
         algorithm = importlib.import_module("vtkmodules.vtkIOXdmf2").vtkXdmfReader()
         algorithm.SetFileName(str(path))
         return algorithm
     if formats.is_exodus(path):
-        netcdf.check_whole(path)
+        classic_netcdf.check_whole(path)
     reader = pyvista.get_reader(path, force_ext=_READ_AS.get(suffix, suffix))
     if formats.is_exodus(path):
         reader.disable_displacements()
@@ -79,12 +82,30 @@ def _leaves(data: Any, name: str) -> Iterator[tuple[str, Any]]:
             yield from _leaves(inner, f"{name}/{(own or str(index)).strip()}".lstrip("/"))
 
 
+def _check_legacy_text(path: Path, mesh: Any) -> None:
+    """Where such a file ends early, VTK fills its last array with arbitrary memory."""
+    with path.open("rb") as file:
+        if b"ASCII" not in [file.readline() for _ in range(3)][-1].upper():
+            return
+        text = file.read()
+    *_, last = _WORDED_LINE.finditer(text)
+    sizes = {
+        a.size for data in (mesh.point_data, mesh.cell_data, mesh.field_data) for a in data.values()
+    }
+    count = len(text[last.end() :].split())
+    if _ARRAY_HEADER.fullmatch(last[0].strip()) and sizes and count not in sizes:
+        raise InputError(
+            f"{path} is cut short: its last array has {count:,} values. Copy it again."
+        )
+
+
 class _File:
     def __init__(self, path: Path) -> None:
         self._path = path
         with _checked(path):
             self._algorithm = _algorithm(path)
             self._algorithm.UpdateInformation()
+            self._declared = xdmf.Declared(path) if path.suffix.lower() in companions.XDMF else None
         stated = self._algorithm.GetOutputInformation(0)
         self.times: list[float] = list(
             stated.Get(self._algorithm.GetExecutive().TIME_STEPS()) or ()
@@ -106,8 +127,14 @@ class _File:
             found = list(_leaves(data, name))
         if not found:
             raise InputError(f"{self._path} holds no mesh. Is it complete?")
+        if self._path.suffix.lower() == ".vtk":
+            _check_legacy_text(self._path, found[0][1])
         # The reader uses its output again for the next step.
-        return [(own, mesh.copy() if len(self.times) > 1 else mesh) for own, mesh in found]
+        found = [(own, mesh.copy() if len(self.times) > 1 else mesh) for own, mesh in found]
+        if self._declared:
+            for own, mesh in found:
+                self._declared.drop_stale(own, time, mesh)
+        return found
 
 
 def _overlaid(meshes: list[Any]) -> list[Any]:

@@ -8,30 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from studyrunner.core.errors import InputError, require
-from studyrunner.data.formats import cf
+from studyrunner.core.errors import require
+from studyrunner.data.formats import cf, classic_netcdf
 from studyrunner.data.formats.arrays import Array, Arrays, Options
-
-
-def _cut_short(path: Path) -> InputError:
-    return InputError(
-        f"{path} is cut short: its {path.stat().st_size:,} bytes are fewer than its header "
-        "promises. Copy or write it again."
-    )
-
-
-def check_whole(path: Path) -> None:
-    """The NetCDF library reads what a classic file lacks as zeros. SciPy's reader notices."""
-    with path.open("rb") as file:
-        if file.read(4) not in (b"CDF\x01", b"CDF\x02"):
-            return
-        import scipy.io
-
-        file.seek(0)
-        try:
-            scipy.io.netcdf_file(file, mmap=True).close()
-        except (ValueError, TypeError, IndexError):
-            raise _cut_short(path) from None
 
 
 def _walk(group: Any, prefix: str, default_fills: dict[str, Any]) -> Iterator[tuple[str, Array]]:
@@ -47,15 +26,20 @@ def _walk(group: Any, prefix: str, default_fills: dict[str, Any]) -> Iterator[tu
         yield from _walk(inner, f"{prefix}{name}/", default_fills)
 
 
+def _with_exodus_names(arrays: dict[str, Array], netcdf: Any) -> dict[str, Array]:
+    """Exodus numbers its nodal variables, and keeps their names in another."""
+    if "name_nod_var" not in arrays:
+        return arrays
+    listed = netcdf.chartostring(arrays["name_nod_var"].values[...])
+    own = {f"vals_nod_var{number}": name.strip() for number, name in enumerate(listed, 1)}
+    return {own.get(name) or name: array for name, array in arrays.items()}
+
+
 @contextmanager
 def read(path: Path, options: Options) -> Iterator[Arrays]:
     netcdf = require("netCDF4", "netcdf")
-    check_whole(path)
+    classic_netcdf.check_whole(path)
     with netcdf.Dataset(path) as file:
         file.set_auto_maskandscale(False)
-        arrays = dict(_walk(file, "", netcdf.default_fillvals))
-        if file.file_format == "NETCDF3_64BIT_DATA":  # which SciPy does not read
-            promised = sum(array.size * array.values.dtype.itemsize for array in arrays.values())
-            if promised >= path.stat().st_size:
-                raise _cut_short(path)
+        arrays = _with_exodus_names(dict(_walk(file, "", netcdf.default_fillvals)), netcdf)
         yield Arrays({**arrays})

@@ -355,7 +355,7 @@ class Axes:
 def series_of(levels: list[Level], found: Guess) -> list[str]:
     """The axes that a series of single snapshots stands for."""
     if levels == [Level.SIMULATIONS]:
-        found.comments["axes"] = "each is taken for a steady simulation, by its name"
+        found.doubt("axes", "by their names these are steady simulations; else write time")
         return ["simulation"]
     if len(levels) > 1 and levels[0] == Level.EITHER:
         found.doubt("axes", "if the files are stretches of one series, remove simulation")

@@ -31,7 +31,8 @@ def levels_of(entries: Sequence[Entry]) -> list[Level]:
     if any(entry.family for entry in entries):
         return [Level.SIMULATIONS, Level.EITHER]
     words = re.findall(r"[A-Za-z]+", entries[0].name)
-    if any(names.axis_named(word) == "simulation" for word in words):
+    is_frame_number = re.search(r"0\d{3}", entries[0].name)  # cameras call a recording a run too
+    if any(names.axis_named(word) == "simulation" for word in words) and not is_frame_number:
         return [Level.SIMULATIONS]
     return [Level.EITHER]
 

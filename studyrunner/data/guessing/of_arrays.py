@@ -59,7 +59,8 @@ def _beside_others(name: str, array: Array, evidence: Evidence) -> str | None:
         return "coordinates, but not of the fields"
     if array.kind in "iu" and flags.has_few_states(array):
         return "a few whole numbers, as labels are"
-    if is_vector(array) and (names.is_weight(name) or "param" in name.lower()):
+    is_weight = names.is_weight(name) and not evidence.changes(name)
+    if is_vector(array) and (is_weight or "param" in name.lower()):
         return "not of the fields' shape"
     return None
 
@@ -86,14 +87,10 @@ def _candidates(evidence: Evidence, found: Guess) -> tuple[list[str], dict[str, 
 
 def _fits(array: Array, lead: Array, axes: Axes) -> bool:
     """Whether it has the largest field's shape, but for its components."""
-    if array.dims and lead.dims and {*array.dims, "component"} == {*lead.dims, "component"}:
+    on_same_axes = array.dims and {*array.dims, "component"} == {*lead.dims, "component"}
+    if on_same_axes and set(array.shape) <= set(lead.shape):  # perhaps in another order
         return True
-    if (
-        array.dims
-        and lead.dims
-        and not set(array.dims) <= set(lead.dims)
-        and array.shape == lead.shape
-    ):
+    if array.dims and lead.dims and (CELL in array.dims) != (CELL in lead.dims):
         return False
     if "component" not in axes.names or len(axes.shape) != len(lead.shape):
         return array.shape == lead.shape

@@ -135,7 +135,8 @@ def settle(arrays: Arrays, evidence: Evidence, found: Guess) -> Evidence:
     found.settings["rename"] = rename
     return replace(
         evidence,
-        arrays=shared | chosen.evidence.arrays,
+        arrays=chosen.evidence.arrays
+        | {n: a for n, a in shared.items() if n not in chosen.evidence.arrays},
         later=later,
         levels=[*evidence.levels, *levels_of(entries)],
     )

@@ -155,7 +155,11 @@ def _settle_points(evidence: Evidence, found: Guess) -> None:
     ]
     reasons = {name: why for name in columns if (why := _why_no_field(name, evidence))}
     possible = [n for n in columns if n not in (*found.roles, *flagging, *reasons)]
-    still = [name for name in possible if evidence.changes(name) is False or names.is_weight(name)]
+    still = [
+        name
+        for name in possible
+        if not evidence.changes(name) and (evidence.later or names.is_weight(name))
+    ]
     on_cells = [n for n, a in arrays.items() if a.dims == (CELL,) and not a.purpose]
     fields = [name for name in possible if name not in still] or ([] if on_cells else possible)
     if len(on_cells) > len(fields):

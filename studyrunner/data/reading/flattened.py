@@ -65,17 +65,14 @@ def is_scrambled(array: Array, place: int, sizes: Sequence[int], column_major: b
 
     def roughness(order: Any) -> float:
         grid = flat.reshape(sizes, order=order)
-        return sum(float(np.square(np.diff(grid, axis=axis)).sum()) for axis in range(grid.ndim))
+        return sum(float(np.square(np.diff(grid, 2, axis)).sum()) for axis in range(grid.ndim))
 
     stated, other = map(roughness, "FC" if column_major else "CF")
     return stated > _CLEARLY * other
 
 
-def spread(
-    name: str, array: Array, axes: Sequence[str], sizes: Mapping[str, int], part: Part, check: bool
-) -> Array:
-    """A field on its grid. The first axis runs fastest in MATLAB's files, and else the last."""
-    lengths, is_column_major = list(sizes.values()), part.arrays.is_column_major
+def _place(name: str, array: Array, after: int, lengths: list[int], part: Part) -> int:
+    """Of the flattened axis, which `after` axes should follow."""
     places = [place for place, size in enumerate(array.shape) if size == math.prod(lengths)]
     if not places:
         raise InputError(
@@ -83,13 +80,22 @@ def spread(
             f"{' × '.join(map(str, lengths))} = {math.prod(lengths)} entries.",
             ("data", "shape"),
         )
+    return places[0] if len(places) == 1 else len(array.shape) - 1 - after
+
+
+def spread(
+    fields: Mapping[str, Array], axes: list[str], sizes: Mapping[str, int], part: Part, check: bool
+) -> dict[str, Array]:
+    """The fields on their grid. The first axis runs fastest in MATLAB's files, else the last."""
+    lengths, is_column_major = list(sizes.values()), part.arrays.is_column_major
     after = len(axes) - 1 - axes.index(list(sizes)[-1])
-    place = places[0] if len(places) == 1 else len(array.shape) - 1 - after
-    if check and "component" not in sizes and is_scrambled(array, place, lengths, is_column_major):
+    places = {name: _place(name, array, after, lengths, part) for name, array in fields.items()}
+    scrambled = (is_scrambled(fields[n], at, lengths, is_column_major) for n, at in places.items())
+    if check and "component" not in sizes and all(scrambled):
         raise InputError(
-            f"'{name}' is scrambled as {' × '.join(map(str, lengths))} with the "
+            f"the data is scrambled as {' × '.join(map(str, lengths))} with the "
             f"{'first' if is_column_major else 'last'} running fastest: it is far smoother the "
             f"other way round. Name these axes as {', '.join(reversed(list(sizes)))}.",
             ("data", "axes"),
         )
-    return unflattened(array, place, lengths, is_column_major)
+    return {n: unflattened(fields[n], at, lengths, is_column_major) for n, at in places.items()}

@@ -36,8 +36,7 @@ class Layout:
         )
         if self.flattened:
             self.has_rows, check = False, earlier is None
-            for name, array in self.arrays.items():
-                self.arrays[name] = flattened.spread(name, array, axes, self.flattened, part, check)
+            self.arrays = flattened.spread(self.arrays, axes, self.flattened, part, check)
         elif self.has_rows:
             axes = [axis for axis in axes if axis not in SPACE_AXES] + ["point"]
         name, widest = max(self.arrays.items(), key=lambda item: len(item[1].shape))

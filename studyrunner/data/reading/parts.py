@@ -100,11 +100,13 @@ def open_together(paths: Sequence[Path], options: Options) -> Iterator[Arrays | 
 def file_sets(data: Data, path: str) -> list[list[Member]]:
     """The files, each by itself unless it takes all those of a time folder to find the fields."""
     found = files.members(path)
-    if together := files.by_time_folder(found):
-        with formats.open_file(found[0].file, options_of(data)) as first:
-            if isinstance(first, Arrays) and not (data.groups or tables.is_wide(data, first)):
-                is_whole = set(data.fields or ()) <= set(first)
-                return [[member] for member in found] if is_whole else together
+    together = files.by_time_folder(found) or []
+    for member in together[0] if together and not data.groups else ():
+        with formats.open_file(member.file, options_of(data)) as own:
+            if isinstance(own, Steps) or tables.is_wide(data, own):
+                break
+            if set(data.fields or ()) - set(own):
+                return together
     return [[member] for member in found]
 
 

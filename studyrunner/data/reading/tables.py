@@ -74,6 +74,8 @@ def series_columns(table: Arrays, fields: Collection[str]) -> dict[str, str]:
         for hint in ("simulation", "time", "id", *GRID_AXES)
     }
     places = [own[0] for axis in GRID_AXES if (own := hinted[axis])]
+    if len(places) == 3 and 2 * _distinct(table, places[2:]) > table[places[2]].size:
+        places.pop()  # a height that never recurs is a field
     found = {}
     for axis in ("simulation", "time"):
         for name in sorted(
