@@ -12,8 +12,8 @@ _ALIASES = {
     "simulation": "simulation simulations sim case run member trajectory realization",
     "sample": "sample samples",
     "component": "component components comp channel variable",
-    "point": "points point nodes node numnodes coordinates coords coord vertices cell cells cellcentres "
-    "cellcenters centroids geometry xy xyz pos positions",
+    "point": "points point nodes node numnodes coordinates coords coord vertices cell cells "
+    "cellcentres cellcenters centroids geometry xy xyz pos positions",
     "x": "x xx lon longitude points0 cellx",
     "y": "y yy lat latitude points1 celly",
     "z": "z zz depth level lev height points2 cellz",

@@ -84,7 +84,7 @@ def test_a_copy_of_a_training_simulation_is_refused(runs, copy):
 )
 def test_so_is_a_periodic_or_a_steady_one(tmp_path, same):
     values = [same * factor for factor in (1, 2, 3, 4, 5, 6, 2)]
-    with pytest.raises(InputError, match="simulation 6 repeats .* simulation 1,"):
+    with pytest.raises(InputError, match=r"simulation 6 repeats .* simulation 1,"):
         prepared(save_h5(tmp_path / "d.h5", {"u": values}), **RUNS, validation=3)
 
 
@@ -94,7 +94,7 @@ def test_a_held_out_file_that_overlaps_the_series_is_refused(tmp_path):
         save_h5(tmp_path / "a.h5", {"u": values[:45]}),
         save_h5(tmp_path / "b.h5", {"u": values[40:]}),
     )
-    with pytest.raises(InputError, match="b.h5.* repeats"):
+    with pytest.raises(InputError, match=r"b.h5.* repeats"):
         prepared(main, **SERIES, validation={"path": str(other)})
 
 

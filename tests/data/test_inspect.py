@@ -105,8 +105,11 @@ def test_the_helpers_of_a_cf_file(tmp_path):
         "sea_area",
     )
     assert [role(path, name) for name in ("edges", "bed", "crs", "row")] == [
-        "left out: bounds", "left out: not of the fields' shape", "left out: one number", "coordinate x",
-    ]  # fmt: skip
+        "left out: bounds",
+        "left out: not of the fields' shape",
+        "left out: one number",
+        "coordinate x",
+    ]
     np.testing.assert_allclose(at(inspected(path), GRID)[:, 0], history(GRID)[:, 0], atol=1e-5)
 
 
@@ -115,7 +118,8 @@ def test_the_columns_of_a_fluent_export(tmp_path):
         rows = np.c_[
             np.arange(1, 31), POINTS, np.zeros(30), flow(POINTS, time).T, np.arange(30) // 10
         ]
-        header = "nodenumber,     x-coordinate,     y-coordinate,  z-coordinate, x-velocity, pressure, partition"
+        header = "nodenumber,     x-coordinate,     y-coordinate,  z-coordinate, "
+        header += "x-velocity, pressure, partition"
         np.savetxt(
             tmp_path / f"plane-{step:04d}.txt",
             rows,

@@ -46,7 +46,8 @@ CAVITY = {
         deltaT 0.01; writeControl timeStep; writeInterval 2; writeFormat ascii; writePrecision 8;
         functions {
             raw {type surfaces; libs ("libsampling.so"); writeControl writeTime; surfaceFormat raw;
-                fields (p U); interpolationScheme cell; surfaces (lid {type patch; patches (lid);});}
+                fields (p U); interpolationScheme cell;
+                surfaces (lid {type patch; patches (lid);});}
             vtk {$raw; surfaceFormat vtk;}
             ensight {$raw; surfaceFormat ensight;}}""",
     "system/fvSchemes": """
@@ -219,23 +220,28 @@ def test_exodus_as_netcdf_reads_it(tmp_path):
     assert len(snapshots.description.geometry.triangles) == 2 * len(writers.QUADS)
 
 
+def stored(name, shape, kind="Float"):
+    attributes = f'Dimensions="{shape}" NumberType="{kind}" Precision="8" Format="HDF"'
+    return f"<DataItem {attributes}>d.h5:/{name}</DataItem>"
+
+
 def xdmf_of_two_series(path, skipped=None):
     """As FEniCSx writes it: a series for each field, all on the one mesh."""
-
-    def item(name, shape, kind="Float"):
-        return f'<DataItem Dimensions="{shape}" NumberType="{kind}" Precision="8" Format="HDF">d.h5:/{name}</DataItem>'
-
-    mesh = f'<Topology TopologyType="Triangle" NumberOfElements="{len(TRIANGLES)}">{item("cells", f"{len(TRIANGLES)} 3", "Int")}</Topology>'
-    mesh += f'<Geometry GeometryType="XY">{item("points", "30 2")}</Geometry>'
-    text = '<Xdmf Version="3.0"><Domain>'
+    count, text = len(TRIANGLES), '<Xdmf Version="3.0"><Domain>'
+    mesh = f'<Topology TopologyType="Triangle" NumberOfElements="{count}">'
+    mesh += stored("cells", f"{count} 3", "Int") + "</Topology>"
+    mesh += '<Geometry GeometryType="XY">' + stored("points", "30 2") + "</Geometry>"
     with h5py.File(path / "d.h5", "w") as file:
         file.update({"points": POINTS, "cells": TRIANGLES.astype(np.int64)})
         for index, name in enumerate("uv"):
             text += f'<Grid Name="{name}" GridType="Collection" CollectionType="Temporal">'
             for step, time in enumerate(TIMES):
                 file[f"{name}/{step}"] = flow(POINTS, time)[index]
-                values = f'<Attribute Name="{name}" AttributeType="Scalar" Center="Node">{item(f"{name}/{step}", 30)}</Attribute>'
-                text += f'<Grid GridType="Uniform">{mesh}<Time Value="{time}"/>{values * ((name, step) != skipped)}</Grid>'
+                text += f'<Grid GridType="Uniform">{mesh}<Time Value="{time}"/>'
+                if (name, step) != skipped:
+                    text += f'<Attribute Name="{name}" AttributeType="Scalar" Center="Node">'
+                    text += stored(f"{name}/{step}", 30) + "</Attribute>"
+                text += "</Grid>"
             text += "</Grid>"
     (path / "d.xdmf").write_text(text + "</Domain></Xdmf>")
     return path / "d.xdmf"
@@ -286,7 +292,8 @@ def numbers(rows):
         ),
         (
             "NODES=30, ELEMENTS={e}, DATAPACKING=POINT, ZONETYPE=FETRIANGLE",
-            "NODES=30, ELEMENTS={e}, DATAPACKING=POINT, ZONETYPE=FETRIANGLE\nVARSHARELIST=([1-2]=1), CONNECTIVITYSHAREZONE=1",
+            "NODES=30, ELEMENTS={e}, DATAPACKING=POINT, ZONETYPE=FETRIANGLE\n"
+            "VARSHARELIST=([1-2]=1), CONNECTIVITYSHAREZONE=1",
         ),
     ],
 )

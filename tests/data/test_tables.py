@@ -98,6 +98,9 @@ MATRICES = {
     "time and positions": lambda path: pd.DataFrame(MATRIX, TIMES, POSITIONS).to_csv(
         path, index_label="time"
     ),
+    "time under another name, and positions": lambda path: pd.DataFrame(
+        MATRIX, TIMES, POSITIONS
+    ).to_csv(path, index_label="Zeit"),
     "dates": lambda path: pd.DataFrame(MATRIX, pd.to_datetime(TIMES, unit="s")).to_csv(path),
     "numpy": lambda path: np.savetxt(path, MATRIX),
 }
@@ -144,3 +147,12 @@ def test_several_snapshots_without_their_time_column(tmp_path):
         pd.concat(steps).to_csv(tmp_path / f"{part}.csv", index=False)
     with pytest.raises(InputError, match="every point has 2 rows"):
         prepared(tmp_path / "*.csv", fields="u", axes=["time", "point"])
+
+
+@pytest.mark.parametrize("labels", [TIMES, [f"run{n}" for n in range(12)]])
+def test_a_row_of_totals_is_no_snapshot(tmp_path, labels):
+    table = pd.DataFrame(MATRIX, labels, POSITIONS)
+    table.loc["Total"] = table.sum()
+    table.to_csv(tmp_path / "t.csv")
+    with pytest.raises(InputError, match="'Total'"):
+        prepared(tmp_path / "t.csv", fields="table", axes=["sample", "point"])

@@ -151,6 +151,13 @@ class Arrays(Mapping[str, Array]):
     def __len__(self) -> int:
         return len(self.openers)
 
+    def spelled(self, name: str) -> str:
+        """A table's column may be named in either case, where that leaves no doubt."""
+        if name in self or not self.is_table:
+            return name
+        alike = [own for own in self if own.casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else name
+
     def with_only(self, openers: Mapping[str, Opener]) -> "Arrays":
         return replace(self, openers=dict(openers))
 

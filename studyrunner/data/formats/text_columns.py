@@ -94,9 +94,15 @@ def _cast(cells: Any, kind: Any) -> Array | None:
     return None
 
 
+def _has_decimal_point(cell: str) -> bool:
+    return "." in cell and not _MAYBE_THOUSANDS.fullmatch(cell)
+
+
 def _column(path: Path, name: str, column: Any, lines: Sequence[Line], mark: str) -> Array:
     cells, double = _trimmed(column), pyarrow.float64()
-    if mark == "." and (plain := _cast(cells, double)):
+    plain = _cast(cells, double)
+    # Among decimal commas, a column of points will do if they cannot be marking thousands.
+    if plain and (mark == "." or any(map(_has_decimal_point, cells.to_pylist()))):
         return plain
     respelled = _respelled(cells, mark)
     if array := _cast(respelled, double) or _cast(cells, pyarrow.timestamp("us")):
@@ -105,7 +111,7 @@ def _column(path: Path, name: str, column: Any, lines: Sequence[Line], mark: str
     row = int(np.argmin(pyarrow.compute.match_substring_regex(respelled, pattern)))
     problem = (
         f"{path}:{lines[row][0]}: '{cells[row]}' in column '{name}' is no number with '{mark}' as "
-        "its decimal mark. Mend it, or leave the cell empty if it is missing."
+        "its decimal mark and no thousands separator. Mend it, or leave it empty if it is missing."
     )
     return Array(np.array(cells.to_pylist()), (ROW,), problem=problem)
 

@@ -106,14 +106,16 @@ class _Rows:
             cells.pop()
         labels = list(takewhile(lambda cell: not _is_number(cell), cells))
         numbers = np.array([number_in(cell) for cell in cells[len(labels) :]])
+        numbers = numbers[np.isfinite(numbers)] if labels else numbers
         if len(numbers) < 2 or not rows or len(set(numbers)) < len(numbers):
             return False
         if any(cell and i not in self._texts and _is_text(cell) for i, cell in enumerate(labels)):
-            return bool(np.isfinite(numbers).all()) and not labels[0].startswith("#")
+            is_mostly_numbers = len(cells) - len(labels) - len(numbers) < 2
+            return is_mostly_numbers and not labels[0].startswith("#")
         steps = np.diff(numbers)
         if not ((steps > 0).all() or (steps < 0).all()):
             return False
-        if labels == [""] and all(row[0] for row in rows):
+        if labels[:1] == [""] and all(row[0] for row in rows):
             return True
         if cells[len(labels) :] in (
             [str(n + first) for n in range(len(numbers))] for first in (0, 1)
@@ -153,6 +155,12 @@ def _by_position(path: Path, header: tuple[int, list[str]], first: list[str]) ->
     names = {index: cell for index, cell in enumerate(cells) if cell}
     if 0 not in names and first[0] and INDEX not in names.values():
         names = {0: INDEX} | names
+    unnamed = [
+        index
+        for index in range(1, max(names))
+        if index not in names and any(first[index : index + 1])
+    ]
+    names = dict(sorted((names | {index: f"column_{index + 1}" for index in unnamed}).items()))
     if len(set(names.values())) < len(names):
         raise InputError(f"{path}:{number}: two columns have the same name. Rename one.")
     return names

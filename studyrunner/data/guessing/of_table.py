@@ -57,6 +57,8 @@ def _settle_matrix(table: Arrays, evidence: Evidence, found: Guess) -> None:
     for name, role in labels.items():
         if role in ("time", *GRID_AXES) and UNSETTLED not in axes:
             found.locate(role, name)
+            if names.axis_named(name) != role:
+                found.doubt("coordinates", f"'{name}' is taken for {role} by its values alone")
         found.roles.setdefault(name, "names the rows")
     values = [name for name in table if name not in labels]
     if (

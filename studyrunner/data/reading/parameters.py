@@ -122,6 +122,7 @@ def _table(data: Data) -> tuple[NDArray[np.float64], dict[str, list[str]]]:
     assert data.parameters and data.parameters.table
     path, wanted = files.expand(data.parameters.table)[0], data.parameters.names
     with formats.open_table(path, data.decimal) as table:
+        wanted = [table.spelled(name) for name in wanted]
         numeric = [name for name in table if table[name].is_real]
         is_bare = next(iter(table)) == "column_1" and len(numeric) == len(wanted)
         columns = numeric if is_bare and not set(wanted) & set(table) else wanted
@@ -150,8 +151,8 @@ def table_rows(
         for name, rows in zip(own, matches[column], strict=True):
             if len(rows) != 1:
                 raise InputError(
-                    f"{path} has {len(rows) or 'no'} rows for the simulation '{name}' in its column "
-                    f"'{column}', and needs one. {suggest(name, cases[column])}",
+                    f"{path} has {len(rows) or 'no'} rows for the simulation '{name}' in its "
+                    f"column '{column}', and needs one. {suggest(name, cases[column])}",
                     _TABLE,
                 )
         return np.asarray(values[[rows[0] for rows in matches[column]]])

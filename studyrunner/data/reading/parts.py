@@ -44,11 +44,11 @@ class Part:
     def owns(self, name: str) -> bool:
         """Whether the array is the part's own, rather than shared with the rest of its file."""
         scopes = (self.arrays, *self.enclosing[:-1])
-        is_own = any(self._own_name(name) in scope for scope in scopes)
+        is_own = any(scope.spelled(self._own_name(name)) in scope for scope in scopes)
         return is_own or ("*" in name and self.find(name) is not None)
 
     def find(self, name: str) -> Array | None:
-        name = self._own_name(name)
+        name = self.arrays.spelled(self._own_name(name))
         for scope in (self.arrays, *self.enclosing):
             if name in scope:
                 with formats.readable(f"'{name}' in {self.label}"):
@@ -105,7 +105,7 @@ def file_sets(data: Data, path: str) -> list[list[Member]]:
         with formats.open_file(member.file, options_of(data)) as own:
             if isinstance(own, Steps) or tables.is_wide(data, own):
                 break
-            if set(data.fields or ()) - set(own):
+            if any(own.spelled(name) not in own for name in data.fields or ()):
                 return together
     return [[member] for member in found]
 

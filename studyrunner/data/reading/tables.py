@@ -16,6 +16,7 @@ from studyrunner.data.numbering import in_order, number_in
 from studyrunner.settings.data import GRID_AXES, SERIES_AXES, Data
 
 WHOLE_TABLE = "table"
+_SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum|mean|average")
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,12 @@ def is_wide(data: Data, table: Arrays) -> bool:
 
 
 def is_damaged(name: str, column: Array) -> bool:
-    """Whether a column of text was meant to be numbers."""
-    labels = names.axis_named(name) in SERIES_AXES or names.is_id(name) or names.is_row_number(name)
-    return not labels and bool(column.problem) and any(re.match(r"\W*\d", c) for c in column.values)
+    """Whether a column of text was meant to be numbers. Dates and names may begin with digits."""
+    if not column.problem:
+        return False
+    if names.axis_named(name) in SERIES_AXES or names.is_id(name) or names.is_row_number(name):
+        return bool(2 * np.isfinite(list(map(number_in, column.values))).sum() > column.size)
+    return any(re.match(r"\W*\d", cell) for cell in column.values)
 
 
 def _distinct(table: Arrays, columns: Collection[str]) -> int:
@@ -101,8 +105,8 @@ def runs(label: str, table: Arrays, keys: Collection[str]) -> list[NDArray[np.in
     ranks = []
     for name in keys:
         values = table[name].values
-        if table[name].is_real and np.isnan(table[name].read()).any():
-            raise InputError(f"{label}: a row has no {name}. Fill it or remove it.")
+        if table[name].is_real and not np.isfinite(table[name].read()).all():
+            raise InputError(f"{label}: a row has no finite {name}. Fill it or remove it.")
         unique, rank = np.unique(values, return_inverse=True)
         if not table[name].is_real:
             place = {text: index for index, text in enumerate(in_order(list(map(str, unique))))}
@@ -123,8 +127,12 @@ def rows_of(table: Arrays, rows: NDArray[np.intp], time: str | None = None) -> A
 
 
 def frames(data: Data, label: str, table: Arrays) -> list[Frame]:
-    stated = {str(axis): name for axis, name in (data.coordinates or {}).items()}
-    keys = {} if data.coordinates == {} else series_columns(table, data.fields or ())
+    stated = {str(axis): table.spelled(name) for axis, name in (data.coordinates or {}).items()}
+    keys = (
+        {}
+        if data.coordinates == {}
+        else series_columns(table, [*map(table.spelled, data.fields or ())])
+    )
     if data.coordinates and "simulation" not in (data.axes or ()):
         keys.pop("simulation", None)
     keys |= {axis: stated[axis] for axis in ("simulation", "time") if axis in stated}
@@ -158,11 +166,15 @@ def frames(data: Data, label: str, table: Arrays) -> list[Frame]:
 def row_labels(table: Arrays, rows_are_snapshots: bool) -> dict[str, str]:
     """The columns of a matrix that say what its rows are, rather than hold values; and which."""
     labels = {}
+    is_numbered = [np.isfinite(number_in(name)) for name in table]
+    first_value = is_numbered.index(True) if 2 * sum(is_numbered) > len(table) else 0
     for place, name in enumerate(table):
         axis, column = names.axis_named(name), table[name]
         if not column.is_real:
             if is_damaged(name, column):
                 raise InputError(column.problem)
+            for cell in filter(_SUMMARY.fullmatch, map(str, column.values)):
+                raise InputError(f"the row '{cell}' is no snapshot and no point. Remove it.")
             labels[name] = "simulation" if rows_are_snapshots and axis != "time" else "label"
         elif names.is_row_number(name) or (place == 0 and _counts_rows(name, column)):
             is_counter = np.array_equal(column.values, np.round(column.values)) and not column.axis
@@ -172,6 +184,9 @@ def row_labels(table: Arrays, rows_are_snapshots: bool) -> dict[str, str]:
                 labels[name] = str(axis)
         elif names.is_id(name) or (not rows_are_snapshots and axis in GRID_AXES):
             labels[name] = "id" if names.is_id(name) else str(axis)
+        if place < first_value and name not in labels and not name.startswith("column_"):
+            advances = rows_are_snapshots and bool((np.diff(column.values) > 0).all())
+            labels[name] = "time" if advances and "time" not in labels.values() else "label"
     return labels
 
 
