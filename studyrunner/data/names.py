@@ -8,7 +8,8 @@ from functools import lru_cache
 
 _COUNTERS = "step steps timestep timesteps frame frames snapshot snapshots iteration iter"
 _ALIASES = {
-    "time": f"time t times tt tspan tvec timewhole timevalue validtime flowtime date {_COUNTERS}",
+    "time": "time t times tt tspan tvec timewhole timevalue validtime flowtime simtime date "
+    + _COUNTERS,
     "simulation": "simulation simulations sim case run member trajectory realization",
     "sample": "sample samples",
     "component": "component components comp channel variable",
@@ -23,7 +24,8 @@ _UNITS = re.compile(r"\s*[\[(].*|\s+(mm|cm|m|um|µm|px|pix|pixels?|s|ms|m/s)$")
 _AFFIX = r"(?:coordinates?|coords?|position|pos|grid|star|centers?|centres?)"
 _COORDINATE = re.compile(rf"{_AFFIX}([xyzt])|([xyzt]){_AFFIX}")
 _ID = re.compile(
-    r"(vtkoriginal|global|pedigree)?(point|node|cell|vertex|element|particle)"
+    r"(vtkoriginal|global|pedigree)?(point|node|cell|vertex|element|particle"
+    r"|sensor|probe|station|gauge|tap)"
     r"(ids?|number|num|no|label|index)?|(global)?ids?|nid"
 )
 _ROW_NUMBER = re.compile(r"index|idx|row|unnamed\d*|indexlevel\d+")

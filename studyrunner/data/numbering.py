@@ -12,6 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from studyrunner.data.names import axis_named
+
 _NUMBER = re.compile(r"((?:(?<![^_=\s])-)?\d+(?:[._,p]\d+)*(?:e[-+]\d+)?)", re.IGNORECASE)
 _MARK = re.compile(r"[._,pP]")
 _ANNOUNCES_TIME = re.compile(r"(^|((^|[\W_])t|time)[_=\s-]?)$", re.IGNORECASE)
@@ -136,6 +138,12 @@ def skeleton(name: str) -> str:
     return _NUMBER.sub("*", name)
 
 
+def names_a_simulation(name: str) -> bool:
+    """`run3` does. `Run00003` is a frame, since cameras call a recording a run too."""
+    words = re.findall(r"[A-Za-z]+", name)
+    return "simulation" in map(axis_named, words) and not re.search(r"0\d{3}", name)
+
+
 def entries(paths: Collection[str]) -> list[Entry]:
     """The paths in order. The last level at which they differ is taken to count the steps."""
     ordered = in_order(paths)
@@ -178,3 +186,14 @@ def _families(names: list[list[_Piece]]) -> list[str]:
         if 2 * len(set(starts)) <= len(names):
             return [re.sub(r"(?i)[\W_]+(t|time|step|frame)?[\W_]*$", "", s) for s in starts]
     return [""] * len(names)
+
+
+def with_time_first(paths: Collection[str]) -> list[Entry] | None:
+    """As `entries`, for paths such as `0.5/run3.csv`: a folder per time, a file per simulation."""
+    turned = {}
+    for path in paths:
+        match = re.fullmatch(r"([^/]+)/([A-Za-z]+[_-]?\d+)(\.\w+)?", path)
+        if not (match and is_number(match[1]) and names_a_simulation(match[2])):
+            return None
+        turned[f"{match[2]}/{match[1]}/file"] = path
+    return [replace(entry, path=turned[entry.path]) for entry in entries(turned)]

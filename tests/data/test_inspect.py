@@ -293,3 +293,43 @@ def test_doubt_is_marked_in_the_study_file(tmp_path):
     assert "# Check: the first columns" in study
     assert "Not read: cases.csv" in listing
     assert_flow(inspected(tmp_path), POINTS, timed=False)
+
+
+def test_a_long_table_of_named_sensors_with_a_parameter(tmp_path):
+    sensors = [f"wall {letter}" for letter in "abcdefgh"]
+    steps = (
+        pd.DataFrame({"where": sensors, "u": flow(POINTS[:8], time, case)[0]}).assign(
+            time=time, run=case, Re=10 + case
+        )
+        for case in range(3)
+        for time in TIMES
+    )
+    pd.concat(steps).sample(frac=1, random_state=0).to_csv(tmp_path / "d.csv", index=False)
+    snapshots = inspected(tmp_path, parameters={"array": ["Re"]})
+    order = np.argsort(snapshots.description.geometry.ids)
+    wanted = np.concatenate([history(POINTS[:8], case=case)[:, :1] for case in range(3)])
+    np.testing.assert_allclose(physical(snapshots)[..., order], wanted, atol=1e-5)
+    assert snapshots.description.parameters.ravel().tolist() == [10, 11, 12]
+
+
+def test_groups_with_words_for_names_beside_shared_arrays(tmp_path):
+    groups = {
+        f"{word}/{n}": RUNS[case, :, i]
+        for case, word in enumerate(["high", "low"])
+        for i, n in enumerate("uv")
+    }
+    assert_flow(
+        inspected(save_h5(tmp_path / "d.h5", groups | {"x": X, "y": Y, "t": TIMES})),
+        GRID,
+        cases=(0, 1),
+    )
+
+
+def test_a_labelled_axis_before_the_time_is_not_taken_for_space(tmp_path):
+    dims, lines = (
+        ("Re", "time", "x", "y"),
+        {"Re": 10.0 * np.arange(6), "time": TIMES, "x": X, "y": Y},
+    )
+    xarray.Dataset({"u": (dims, RUNS[:, :, 0])}, lines).to_netcdf(tmp_path / "d.nc")
+    assert suggested(tmp_path)["axes"] == ["simulation", "time", "x", "y"]
+    assert "Check 'axes': 'Re'" in inspect([str(tmp_path)])[0]

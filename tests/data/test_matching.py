@@ -1,11 +1,13 @@
 """Every part's values land on the right points, or the part is refused by name."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import pyvista
 import xarray
 
 from studyrunner import InputError
+from studyrunner.data.description import Description
 from studyrunner.data.formats import memory
 from studyrunner.data.origin import source_of
 from studyrunner.settings.data import Data
@@ -166,7 +168,7 @@ def test_new_arrays_come_on_the_points_of_a_stored_geometry(tmp_path, stride):
         ON_GRID | {"path": str(grid_file(tmp_path / "a.h5", TIMES)), "stride": stride}
     )
     prepared(data.path, **ON_GRID, stride=stride).description.save(tmp_path)
-    like = type(prepared(data.path, **ON_GRID).description).load(tmp_path).geometry
+    like = Description.load(tmp_path).geometry
     values = on_grid(case=1)
     new = xarray.Dataset(
         {n: (("t", "x", "y"), values[:, i]) for i, n in enumerate("uv")}, {"x": X, "y": Y}
@@ -189,3 +191,14 @@ def test_files_in_other_units_are_refused(tmp_path):
         u.to_dataset(name="u").to_netcdf(tmp_path / f"{part}.nc")
     with pytest.raises(InputError, match=r"'u' is in cm/s in .*2.nc, but in m/s"):
         prepared(tmp_path / "*.nc", fields="u", axes=["time", "x", "y"])
+
+
+def test_a_matrix_for_each_step_with_its_axes_in_either_direction(tmp_path):
+    for step, values in enumerate(on_grid()[:, 0]):
+        direction = slice(None, None, (-1) ** step)
+        pd.DataFrame(values, X, Y).iloc[direction, direction].to_csv(tmp_path / f"{step}.csv")
+    np.testing.assert_allclose(
+        physical(prepared(tmp_path / "*.csv", fields="table", axes=["time", "x", "y"])),
+        on_grid()[:, :1],
+        atol=1e-5,
+    )

@@ -33,6 +33,7 @@ def columns(tmp_path, content, decimal=None):
         ("Messung bei 20 °C, Düse\n" + EUROPEAN).encode("cp1252"),
         "PIV export;;\nframe;12;\n;;\n" + EUROPEAN.replace("\n1", "\n;;\n\n1"),
         "sep=;\n" + EUROPEAN,
+        "Jet at nozzle\n" + CLEAN.replace(",\n", ",nan\n").replace(",", " "),
         CLEAN.replace("u\n", "u\nmm,mm,m/s\n"),
         CLEAN.replace("\n", ",\n").replace(",,\n", ",NaN,\n"),
         "# " + CLEAN.replace(",\n", ",nan\n").replace(",", "   "),
@@ -41,7 +42,7 @@ def columns(tmp_path, content, decimal=None):
         'TITLE = "a"\nVARIABLES = "x", "y", "u"\nZONE T="F", I=2, J=2\n'
         + CLEAN[6:].replace(",\n", ",nan\n").replace(",", " "),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_reads_like_the_clean_file(tmp_path, content):
     np.testing.assert_equal(columns(tmp_path, content), COLUMNS)

@@ -84,6 +84,7 @@ def test_counters_are_no_times(names):
         "speed1.{c}0/cut_{t:g}.csv",
         "run{c}_t{t:g}.csv",
         "run{c}/post/{t:g}/cut.csv",
+        "{t:g}/run{c}.csv",
         "{w}/t{t:g}.csv",
         "{w}_{t:g}.csv",
     ],
@@ -114,7 +115,7 @@ def test_the_pieces_of_a_restarted_simulation_stay_one(tmp_path):
             )
     snapshots = inspected(tmp_path)
     assert_flow(snapshots, POINTS, cases=range(3))
-    assert snapshots.description.simulation.max() == 2
+    assert snapshots.description.simulation_names == ["run0", "run1", "run2"]
 
 
 def test_files_named_by_month_follow_their_own_times_whatever_date_those_count_from(tmp_path):
@@ -211,3 +212,12 @@ def test_a_gap_in_numbered_files_is_pointed_out(tmp_path):
     for step in set(range(12)) - {4}:
         save_h5(tmp_path / f"f{step}.h5", {"u": U[step]})
     assert "Are some missing?" in prepared(tmp_path / "*.h5", **SERIES).description.notes[0]
+
+
+def test_whole_simulations_in_numbered_folders_keep_their_order(tmp_path):
+    names = [f"{folder}/run{run}" for folder in (100, 200) for run in (1, 2)]
+    for case, name in enumerate(names):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        save_h5(tmp_path / f"{name}.h5", {"u": history(POINTS, case=case)[:, 0], "t": TIMES})
+    snapshots = prepared(tmp_path / "*/*.h5", fields="u", axes=["simulation", "time", "point"])
+    assert snapshots.description.simulation_names == names

@@ -14,6 +14,7 @@ from studyrunner.data import names
 
 UNNAMED = "array"
 ROW = "row"  # the axis of a table's columns
+INDEX = "index"  # a first column that the header leaves without a name, as pandas and R do
 Index = tuple[int | slice, ...]
 
 

@@ -10,6 +10,7 @@ import webencodings
 from studyrunner.core.errors import InputError
 from studyrunner.data.formats import piv, tecplot, text_table
 from studyrunner.data.formats.arrays import (
+    INDEX,
     ROW,
     Array,
     Arrays,
@@ -28,7 +29,7 @@ def _parquet(path: Path) -> Arrays:
     def column(name: str) -> Array:
         return of_values(table[name].to_numpy(), (ROW,))
 
-    own = {"__index_level_0__": text_table.INDEX}
+    own = {"__index_level_0__": INDEX}
     columns = {own.get(name, name): partial(column, name) for name in table.column_names}
     return Arrays({**columns}, is_table=True)
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from studyrunner.core.errors import InputError
 from studyrunner.data.formats import text_columns
-from studyrunner.data.formats.arrays import Arrays, Options
+from studyrunner.data.formats.arrays import INDEX, Arrays, Options
 from studyrunner.data.formats.text_columns import MISSING, NUMBER, Line
+from studyrunner.data.names import axis_named
 from studyrunner.data.numbering import number_in
 
-INDEX = "index"  # a first column that the header leaves without a name, as pandas and R do
 _COMMENT = re.compile(r'\s*"?(%|#(?!(N/A|NV|[A-Z/0]+[!?])(\W|$)))')  # but no spreadsheet error
 _SAMPLE = 20  # lines at the end, which show what the rows look like
 _LONGEST_TITLE = 10  # lines
@@ -143,7 +143,11 @@ def _names_above(rows: _Rows, above: Sequence[Line]) -> tuple[int, list[str]] | 
     ]
     most = max((count for count in counts[: len(candidates)] if count <= rows.width + 1), default=0)
     full = [own for own, count in zip(candidates, counts, strict=False) if count == most]
-    return full[-1] if full and 2 * most >= rows.width else None
+
+    def likeness(line: tuple[int, list[str]]) -> tuple[bool, bool]:  # a title may be as long
+        return any(map(axis_named, line[1])), not any(map(_is_number, line[1]))
+
+    return max(reversed(full), key=likeness) if full and 2 * most >= rows.width else None
 
 
 def _by_position(path: Path, header: tuple[int, list[str]], first: list[str]) -> dict[int, str]:

@@ -27,6 +27,8 @@ def is_point_list(name: str, array: Array) -> bool:
     if array.axis == "point" or array.kind != "f" or len(array.shape) < 2:
         return array.axis == "point"
     width = min(array.shape) if len(array.shape) == 2 else array.shape[-1]
+    if names.axis_named(name) == "x":  # as a vector
+        return len(array.shape) == 2 and width in (2, 3) and array.size > 9
     return width <= 3 and names.axis_named(name) == "point" and not names.is_connectivity(name)
 
 
@@ -252,6 +254,10 @@ class Axes:
         follows_points = "point" in self.names and (self._is_timed() or bool(self._evidence.levels))
         if last in small or (is_tensor and (has_scalars or follows_points)):
             self.names[last] = "component"
+            if self.shape[last] > 3 and not (has_scalars or set(self.names) & set(SPACE_AXES)):
+                self._found.doubt(
+                    "axes", f"the last axis, of {self.shape[last]}, may be one in space"
+                )
         elif len(small) == 1:
             self.names[small[0]] = "component"
             if small[0] == 0 and self.shape[0] > 1:
@@ -275,10 +281,14 @@ class Axes:
             if len(free) == 1 or Level.STEPS in self._evidence.levels or self.step_time():
                 self._name_space(free)
         elif series is not None:
-            before = [place for place in free if place < series and place not in self._lines]
+            before = [p for p in free if p < series and (is_spatial or p not in self._lines)]
             is_whole = is_spatial and len(free) == 1
             if before and is_whole and "simulation" not in self.names:
                 self.names[before[0]] = "simulation"
+                if line := self._lines.get(before[0]):
+                    self._found.doubt(
+                        "axes", f"'{line}' is taken to tell simulations apart, not places"
+                    )
             elif free and not before:
                 self._name_space(free)
 
@@ -354,6 +364,7 @@ class Axes:
 
 def series_of(levels: list[Level], found: Guess) -> list[str]:
     """The axes that a series of single snapshots stands for."""
+    found.is_stepwise = True
     if levels == [Level.SIMULATIONS]:
         found.doubt("axes", "by their names these are steady simulations; else write time")
         return ["simulation"]

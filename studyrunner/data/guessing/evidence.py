@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from studyrunner.core.errors import InputError
 from studyrunner.data import formats, names
 from studyrunner.data.formats.arrays import Array, Arrays
-from studyrunner.data.numbering import Entry
+from studyrunner.data.numbering import Entry, names_a_simulation
 from studyrunner.settings.data import SPACE_AXES
 
 _MOST_READ = 2_000_000  # values of one array
@@ -30,11 +30,7 @@ class Level(Enum):
 def levels_of(entries: Sequence[Entry]) -> list[Level]:
     if any(entry.family for entry in entries):
         return [Level.SIMULATIONS, Level.EITHER]
-    words = re.findall(r"[A-Za-z]+", entries[0].name)
-    is_frame_number = re.search(r"0\d{3}", entries[0].name)  # cameras call a recording a run too
-    if any(names.axis_named(word) == "simulation" for word in words) and not is_frame_number:
-        return [Level.SIMULATIONS]
-    return [Level.EITHER]
+    return [Level.SIMULATIONS if names_a_simulation(entries[0].name) else Level.EITHER]
 
 
 def pattern_of(texts: Sequence[str]) -> str:
@@ -58,6 +54,7 @@ class Guess:
     doubts: dict[str, str] = field(default_factory=dict)  # by setting: what the user must check
     arrays: dict[str, Array | None] = field(default_factory=dict)  # None if it cannot be read
     roles: dict[str, str] = field(default_factory=dict)  # by array; or why it is left out
+    is_stepwise: bool = False  # whether each file, group or step is one snapshot
 
     def doubt(self, setting: str, text: str) -> None:
         self.doubts[setting] = f"{self.doubts[setting]}; {text}" if setting in self.doubts else text

@@ -78,8 +78,14 @@ def _in_folder(folder: Path, options: Options) -> tuple[str, list[str]]:
     if not found:
         raise InputError(f"{folder} holds no file of a known kind: {' '.join(formats.READERS)}.")
     chosen, *others = found
-    if chosen[0].suffix == ".npy" and len({numbering.skeleton(p.name) for p in chosen}) == len(
-        chosen
+    kinds = {numbering.skeleton(path.name) for path in chosen}
+    in_one_folder = len({path.parent for path in chosen}) == 1
+    is_series = len(kinds) < len(chosen) and (len(chosen) > 3 or not others)
+    if (
+        chosen[0].suffix == ".npy"
+        and in_one_folder
+        and not is_series
+        and (others or len(chosen) > 1)
     ):
         return str(chosen[0].parent), []  # an array in each
     for other in list(others):

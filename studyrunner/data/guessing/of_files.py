@@ -60,4 +60,6 @@ def inspected(path: str, options: Options) -> Iterator[Inspection]:
             if len(found.settings["fields"]) > 1:
                 found.settings["fields"].remove(name)
                 found.roles[name] = "left out: not in every step"
+        if found.is_stepwise and not steps:
+            members = [own[0] for own in files.by_simulation(sets) or sets]
         yield Inspection(found, first, members, times, steps)

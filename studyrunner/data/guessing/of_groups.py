@@ -115,8 +115,9 @@ def settle(arrays: Arrays, evidence: Evidence, found: Guess) -> Evidence:
     if chosen is None or chosen.size <= largest:
         return evidence
     pattern = chosen.pattern
-    if len(matching_groups(arrays, pattern)) > len(chosen.members):
-        pattern = re.sub(r"(^|/)\*", r"\1[0-9]*", pattern)
+    matching = matching_groups(arrays, pattern, chosen.members[0] in arrays)
+    if len(matching) > len(chosen.members) and all(n[:1].isdigit() for n in chosen.numbers):
+        pattern = "[0-9]*".join(pattern.rsplit("*", 1))
     found.settings["groups"] = pattern
     entries = numbering.entries(chosen.members)
     found.comments["groups"] = f"{len(entries):,}: {entries[0].path} to {entries[-1].path}"

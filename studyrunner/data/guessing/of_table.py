@@ -45,13 +45,13 @@ def _settle_matrix(table: Arrays, evidence: Evidence, found: Guess) -> None:
     axes = [UNSETTLED, UNSETTLED]
     if is_by_points:
         axes = ["point", "time"]
-    elif "time" in roles:
+    elif "time" in roles and (has_time or not evidence.levels):
         axes = ["simulation"] * ("simulation" in roles) + ["time", "point"]
     elif "simulation" in roles:
         axes = ["simulation", "point"]
     if evidence.levels and "simulation" not in axes:
-        axes.insert(0, "simulation")
-        found.doubt("axes", "if the files are stretches of one series, remove simulation")
+        axes.insert(0, UNSETTLED if UNSETTLED in axes else "simulation")
+        found.doubt("axes", "the files come first; if they are stretches of one series, remove it")
     found.settings |= {"fields": [tables.WHOLE_TABLE], "axes": axes}
     found.comments["axes"] = "rows, then columns"
     for name, role in labels.items():
@@ -131,8 +131,11 @@ def _why_no_field(name: str, evidence: Evidence) -> str | None:
         return "row numbers"
     if names.is_id(name) and np.array_equal(column.values, np.round(column.values)):
         return "ids"
-    if names.counts_steps(name) and np.ptp(column.values) == 0:
-        return "a count of steps"
+    parts = [evidence.arrays, *(part for part in evidence.later if name in part)]
+    if column.size > 1 and all(
+        part[name].is_real and np.ptp(part[name].read()) == 0 for part in parts
+    ):
+        return "the same at all points, as a parameter is"
     return None
 
 
@@ -174,7 +177,12 @@ def _settle_points(evidence: Evidence, found: Guess) -> None:
     flags.settle(flagging, evidence, found)
 
     ids = next(
-        (n for n, a in arrays.items() if names.is_id(n) and a.dims == (ROW,) and are_ids(a)), None
+        (
+            n
+            for n, a in arrays.items()
+            if (names.is_id(n) or not (a.is_real or space)) and a.dims == (ROW,) and are_ids(a)
+        ),
+        None,
     )
     if ids:
         found.roles[ids] = "ids, which match the points where coordinates do not"

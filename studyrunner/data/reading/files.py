@@ -54,6 +54,13 @@ def matches_any(path: str) -> bool:
         return False
 
 
+def by_simulation(sets: list[list[Member]]) -> list[list[Member]] | None:
+    """Single snapshots in their order, if their folders count the time and their names do not."""
+    found = {members[0].entry.path: members[0] for members in sets}
+    entries = numbering.with_time_first(found)
+    return [[replace(found[entry.path], entry=entry)] for entry in entries] if entries else None
+
+
 def by_time_folder(found: list[Member]) -> list[list[Member]] | None:
     """The files of each folder, if the folders are named by numbers and hold several."""
     folders: dict[str, list[Member]] = {}

@@ -2,9 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -217,7 +218,10 @@ class Locator:
         if self._data.coordinates == {} or len(self.layout.shape) > 1:
             return None
         tied = [name for name, _, is_tied in self._candidates("point") if is_tied]
-        for name in (self._stated.get("point", ""), *self._part.hinted("id"), *tied):
+        is_unlocated = self.layout.has_rows and not self._axes
+        columns: Mapping[str, Array] = self._part.arrays if is_unlocated else {}
+        texts = (name for name in columns if columns[name].kind in "OU")  # which may name the rows
+        for name in chain([self._stated.get("point", "")], self._part.hinted("id"), tied, texts):
             array = self._part.find(name) if name not in (self._data.fields or ()) else None
             if array and array.size == self._count and not array.is_complex and are_ids(array):
                 return np.ravel(array.values[...]).astype(np.int64 if array.is_real else str)

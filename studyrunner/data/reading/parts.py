@@ -12,7 +12,7 @@ import numpy as np
 
 from studyrunner.core.errors import InputError, suggest
 from studyrunner.data import formats, names, numbering
-from studyrunner.data.formats.arrays import Array, Arrays, Options, Steps, as_arrays
+from studyrunner.data.formats.arrays import UNNAMED, Array, Arrays, Options, Steps, as_arrays
 from studyrunner.data.formats.memory import IN_MEMORY
 from studyrunner.data.reading import files, tables
 from studyrunner.data.reading.files import Member
@@ -166,22 +166,22 @@ def _step(label: str, steps: Steps, step: int) -> Arrays:
         return steps.load(step)
 
 
-def matching_groups(arrays: Arrays, pattern: str) -> list[str]:
-    depth = pattern.count("/")
-    return [
-        name for name in arrays.groups if name.count("/") == depth and fnmatchcase(name, pattern)
-    ]
+def matching_groups(arrays: Arrays, pattern: str, are_arrays: bool) -> list[str]:
+    """Single arrays count as groups only if they are meant, as `fields: [array]` says."""
+    alike = (name for name in arrays.groups if name.count("/") == pattern.count("/"))
+    found = [name for name in alike if fnmatchcase(name, pattern)]
+    return found if are_arrays else [name for name in found if name not in arrays] or found
 
 
 def _groups(data: Data, whole: Part, arrays: Arrays) -> Iterator[Part]:
     pattern = str(data.groups).strip("/")
-    found = matching_groups(arrays, pattern)
+    found = matching_groups(arrays, pattern, UNNAMED in (data.fields or ()))
     if not found:
         problem = (
             f"no group in {whole.label} matches '{pattern}'. {suggest(pattern, arrays.groups)}"
         )
         raise InputError(problem, ("data", "groups"))
-    starred = re.compile("(.*)".join(map(re.escape, pattern.split("*"))))
+    starred = re.compile("(.*)".join(map(re.escape, re.split(r"(?:\[0-9\])?\*", pattern))))
     for entry in numbering.entries(found):
         around = [arrays.groups[str(parent)] for parent in Path(entry.path).parents[:-1]]
         stars = starred.fullmatch(entry.path)

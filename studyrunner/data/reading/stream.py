@@ -88,6 +88,8 @@ class _Walk:
             for index, own in enumerate(names):
                 if simulation < 0 or not continues:
                     simulation, step, name = simulation + 1, 0, own
+                elif "simulation" in axes:
+                    name = part.family
                 length = layout.length if layout else 1
                 yield _Stretch(
                     part=part,
@@ -103,6 +105,11 @@ class _Walk:
 
 def _in_time_order(data: Data, sets: list[list[Member]], is_new: bool) -> list[list[Member]]:
     """Where no one counter in their names orders the files of a series, their own times do."""
+    if turned := files.by_simulation(sets):
+        stream = parts.of_files(data, sets, is_series=True)
+        part = next(stream)
+        if part.of == len(sets) and len(_Walk(data, is_new).locator(part).layout.outer) == 2:
+            return turned
     entries = [members[0].entry for members in sets]
     skeletons = {numbering.skeleton(entry.path) for entry in entries}
     is_counted = len(skeletons) == 1 and len({entry.number for entry in entries}) == len(entries)
@@ -204,6 +211,9 @@ def _blocks(
             source.simulation_labels.append(label)
             if (row := parameter_row(layout, stretch.index, simulation, is_new)) is not None:
                 source.parameters.append(row)
+        source.simulation_names[simulation] = stretch.name
+        if stretch.start and layout.outer == ["simulation"]:
+            source.notes.append("Files whose times follow each other count as one simulation.")
         arranged = matcher.arranger(locator)
         times = clock.times(locator, stretch.index, simulation, stretch.start)
         is_counted = times is None or bool(layout.data.dt)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from studyrunner.core.errors import InputError, suggest
 from studyrunner.data import names
-from studyrunner.data.formats.arrays import ROW, Array, Arrays, Opener
+from studyrunner.data.formats.arrays import INDEX, ROW, Array, Arrays, Opener
 from studyrunner.data.numbering import in_order, number_in
 from studyrunner.settings.data import GRID_AXES, SERIES_AXES, Data
 
@@ -208,7 +208,11 @@ def _header(columns: list[str], axis: str) -> Mapping[str, Opener]:
 
 def _matrix(data: Data, table: Arrays) -> Arrays:
     across = str(data.axes[-1]) if data.axes else ""
-    labels = row_labels(table, across not in SERIES_AXES)
+    down = str(data.axes[-2]) if data.axes and len(data.axes) > 1 else ""
+    is_snapshot = down in GRID_AXES and across in GRID_AXES and not data.shape
+    labels = row_labels(table, across not in SERIES_AXES and not is_snapshot)
+    if down in GRID_AXES and not data.shape and labels.get(INDEX) == "x":
+        labels[INDEX] = down
     stated = data.parameters.array if data.parameters else None
     apart = [*(data.coordinates or {}).values(), data.weights, data.dt]
     apart += stated if isinstance(stated, list) else [stated]
