@@ -15,6 +15,7 @@ from studyrunner.data import names
 UNNAMED = "array"
 ROW = "row"  # the axis of a table's columns
 INDEX = "index"  # a first column that the header leaves without a name, as pandas and R do
+_SURELY_FITS = 1 << 24  # bytes; asking the system for each of thousands of files is slow
 Index = tuple[int | slice, ...]
 
 
@@ -199,7 +200,7 @@ class Steps:
 
 def check_fits_memory(label: object, size: int) -> None:
     """For the formats that cannot be read in slices."""
-    if size > machine.memory() / 2:
+    if size > _SURELY_FITS and size > machine.memory() / 2:
         raise InputError(
             f"{label} must be loaded whole and takes {size_text(size)}, over half of the "
             f"{size_text(machine.memory())} of memory. Save it as HDF5, NetCDF or .npy, "

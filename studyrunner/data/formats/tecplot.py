@@ -66,89 +66,98 @@ def _variables(header: str) -> list[str]:
     return ["".join(word).strip() for word in words]
 
 
-def _numbers_in(ranges: str) -> list[int]:
-    """Counted from 0, for `1,3-5`."""
-    ends = re.findall(r"(\d+)(?:\s*-\s*(\d+))?", ranges)
-    return [n for first, last in ends for n in range(int(first) - 1, int(last or first))]
+class _Header:
+    """A zone's settings, in today's words or in those of Tecplot 10."""
 
-
-class _ZoneReader:
-    def __init__(self, path: Path, names: list[str], options: Options) -> None:
-        self._path, self._names, self._options = path, names, options
-        self.zones: list[Zone] = []
-
-    def add(self, record: _Record, header: str) -> None:
-        stated = {key.upper(): value.strip('"') for key, value in _SETTING.findall(header)}
-        packing = stated.get("DATAPACKING", stated.get("F", "")).upper()
-        element = stated.get("ZONETYPE", stated.get("ET", "ORDERED")).upper().removeprefix("FE")
-        if element not in (*CORNER_COUNTS, "ORDERED"):
-            raise self._error(record, f"zones of type FE{element} are not read. Export VTK or CGNS")
-        if element == "ORDERED":
-            shape = tuple(int(stated.get(axis, 1)) for axis in "IJK") if "I" in stated else ()
-            points, cells = math.prod(shape), math.prod(max(size - 1, 1) for size in shape)
+    def __init__(self, text: str, names: list[str]) -> None:
+        self._names = names
+        stated = {key.upper(): value.strip('"') for key, value in _SETTING.findall(text)}
+        self.title = stated.get("T", "").strip()
+        time = stated.get("SOLUTIONTIME", "").lower().replace("d", "e")
+        self.time = float(time) if time else None
+        self.packing = stated.get("DATAPACKING", stated.get("F", "")).upper()
+        self.element = (
+            stated.get("ZONETYPE", stated.get("ET", "ORDERED")).upper().removeprefix("FE")
+        )
+        self.shape: tuple[int, ...] = ()
+        if self.element == "ORDERED":
+            self.shape = tuple(int(stated.get(axis, 1)) for axis in "IJK") if "I" in stated else ()
+            self.points = math.prod(self.shape)
+            self.cells = math.prod(max(size - 1, 1) for size in self.shape)
         else:
-            shape = ()
-            points = int(stated.get("NODES", stated.get("N", stated.get("I", 0))))
-            cells = int(stated.get("ELEMENTS", stated.get("E", stated.get("J", 0))))
+            self.points = int(stated.get("NODES", stated.get("N", stated.get("I", 0))))
+            self.cells = int(stated.get("ELEMENTS", stated.get("E", stated.get("J", 0))))
         centred = re.findall(r"(?i)\[([^\]]*)\]\s*=\s*CELLCENTERED", stated.get("VARLOCATION", ""))
-        on_cells = {self._names[n] for ranges in centred for n in _numbers_in(ranges)}
-        columns = self._shared(stated)
-        passive = {self._names[n] for n in _numbers_in(stated.get("PASSIVEVARLIST", ""))}
-        own = [name for name in self._names if name not in columns and name not in passive]
-        sizes = [cells if name in on_cells else points for name in own]
-        values = _values(record.rows)
-        corners = CORNER_COUNTS.get(element, 0)
-        borrowed = stated.get("CONNECTIVITYSHAREZONE", "FECONNECT" in stated.get("D", "") and "0")
-        expected = sum(sizes) + (0 if borrowed else corners * cells)
-        is_block = (
-            "BLOCK" in packing or bool(on_cells) or not (packing or _has_rows(record, len(own)))
-        )
-        connectivity = self.zones[int(borrowed) - 1].connectivity if borrowed else None
-        if values is not None and len(values) == expected:
-            stored, listed = np.split(values, [sum(sizes)])
-            split = np.split(stored, np.cumsum(sizes)[:-1])
-            columns |= zip(own, split if is_block else stored.reshape(points, -1).T, strict=True)
-            if len(listed):
-                connectivity = listed.astype(np.int64).reshape(cells, corners) - 1
-        elif is_block or corners or not _has_rows(record, len(own), any_delimiter=True):
-            found = "values that are no numbers" if values is None else f"{len(values):,} numbers"
-            raise self._error(
-                record, f"this zone has {found}, but its header promises {expected:,}"
-            )
-        else:  # rows of any number, perhaps with a decimal comma or empty cells
-            table = text_table.named_rows(self._path, record.rows, own, self._options.decimal)
-            for name in (name for name in own if table[name].problem):
-                raise InputError(table[name].problem)
-            if len(record.rows) != points and shape:
-                problem = (
-                    f"this zone has {len(record.rows):,} rows, but its header promises {points:,}"
-                )
-                raise self._error(record, problem)
-            columns |= {name: table[name].values for name in own}
-        time = stated.get("SOLUTIONTIME")
-        self.zones.append(
-            Zone(
-                title=stated.get("T", "").strip() or f"zone {len(self.zones) + 1}",
-                time=None if time is None else float(time.lower().replace("d", "e")),
-                columns={name: columns[name] for name in self._names if name in columns},
-                on_cells=on_cells,
-                element=element,
-                shape=shape,
-                connectivity=connectivity,
-            )
-        )
+        self.on_cells = set(self._listed(",".join(centred)))
+        # Earlier zones are counted from 1, and the last is meant where none is named.
+        shared = re.findall(r"\[([^\]]*)\](?:\s*=\s*(\d+))?", stated.get("VARSHARELIST", ""))
+        shared.append((stated.get("D", ""), ""))
+        self.shared = {n: int(zone or 0) - 1 for own, zone in shared for n in self._listed(own)}
+        self.cells_from = -1 if "FECONNECT" in stated.get("D", "").upper() else None
+        if "CONNECTIVITYSHAREZONE" in stated:
+            self.cells_from = int(stated["CONNECTIVITYSHAREZONE"]) - 1
+        absent = {*self.shared, *self._listed(stated.get("PASSIVEVARLIST", ""))}
+        self.stored = [name for name in names if name not in absent]
 
-    def _shared(self, stated: dict[str, str]) -> dict[str, NDArray[Any]]:
-        """The variables that a zone takes from an earlier one; by default from the last."""
-        lists = re.findall(r"\[([^\]]*)\](?:\s*=\s*(\d+))?", stated.get("VARSHARELIST", ""))
-        return {
-            self._names[n]: self.zones[int(zone or 0) - 1].columns[self._names[n]]
-            for ranges, zone in [*lists, (stated.get("D", ""), "")]
-            for n in _numbers_in(ranges)
-        }
+    def _listed(self, ranges: str) -> list[str]:
+        """The variables that `1,3-5` stands for."""
+        ends = re.findall(r"(\d+)(?:\s*-\s*(\d+))?", ranges)
+        return [
+            name
+            for first, last in ends
+            for name in self._names[int(first) - 1 : int(last or first)]
+        ]
 
-    def _error(self, record: _Record, problem: str) -> InputError:
-        return InputError(f"{self._path}:{record.line}: {problem}.")
+
+def _columns(
+    path: Path, record: _Record, header: _Header, options: Options
+) -> tuple[list[NDArray[Any]], NDArray[np.int64] | None]:
+    """The zone's own variables, and its own elements if it has any."""
+    sizes = [header.cells if name in header.on_cells else header.points for name in header.stored]
+    corners = CORNER_COUNTS.get(header.element, 0) if header.cells_from is None else 0
+    values, promised = _values(record.rows), sum(sizes) + corners * header.cells
+    is_block = "BLOCK" in header.packing or bool(header.on_cells)
+    is_block |= not header.packing and not _has_rows(record, len(sizes))
+    if values is not None and len(values) == promised:
+        stored, listed = np.split(values, [sum(sizes)])
+        cells = listed.astype(np.int64).reshape(-1, corners) - 1 if corners else None
+        if is_block:
+            return np.split(stored, np.cumsum(sizes)[:-1]), cells
+        return list(stored.reshape(header.points, -1).T), cells
+    found = "values that are no numbers" if values is None else f"{len(values):,} numbers"
+    if not (is_block or corners) and _has_rows(record, len(sizes), any_delimiter=True):
+        # Rows of any number, perhaps with a decimal comma or with empty cells.
+        table = text_table.named_rows(path, record.rows, header.stored, options.decimal)
+        for column in (column for column in table.values() if column.problem):
+            raise InputError(column.problem)
+        if len(record.rows) == header.points or not header.shape:
+            return [column.values for column in table.values()], None
+        found, promised = f"{len(record.rows):,} rows", header.points
+    problem = f"this zone has {found}, but its header promises {promised:,}."
+    raise InputError(f"{path}:{record.line}: {problem}")
+
+
+def _zone(
+    path: Path, record: _Record, text: str, names: list[str], earlier: list[Zone], options: Options
+) -> Zone:
+    header = _Header(text, names)
+    if header.element not in (*CORNER_COUNTS, "ORDERED"):
+        problem = f"zones of type FE{header.element} are not read. Export VTK or CGNS."
+        raise InputError(f"{path}:{record.line}: {problem}")
+    stored, cells = _columns(path, record, header, options)
+    columns = dict(zip(header.stored, stored, strict=True))
+    columns |= {name: earlier[zone].columns[name] for name, zone in header.shared.items()}
+    return Zone(
+        title=header.title or f"zone {len(earlier) + 1}",
+        time=header.time,
+        columns={name: columns[name] for name in names if name in columns},
+        on_cells=header.on_cells,
+        element=header.element,
+        shape=header.shape,
+        connectivity=cells
+        if header.cells_from is None
+        else earlier[header.cells_from].connectivity,
+    )
 
 
 def _has_rows(record: _Record, width: int, any_delimiter: bool = False) -> bool:
@@ -174,18 +183,19 @@ def _zones(path: Path, text: str, options: Options) -> list[Zone]:
     names = _variables(next(r.header for r in records if _VARIABLES.search(r.header)))
     if len(set(names)) < len(names):
         raise InputError(f"{path}: two variables have the same name. Rename one.")
-    reader = _ZoneReader(path, names, options)
+    zones: list[Zone] = []
     for record in records:
         kinds = {match[1].upper(): match for match in _keywords(record.header)}
         if "ZONE" in kinds:
-            reader.add(record, record.header[kinds["ZONE"].end() :])
+            settings = record.header[kinds["ZONE"].end() :]
+            zones.append(_zone(path, record, settings, names, zones, options))
         elif record.rows and _VARIABLES.search(record.header):
-            reader.add(record, "F=POINT")
+            zones.append(_zone(path, record, "F=POINT", names, zones, options))
         elif record.rows and not {"TEXT", "GEOMETRY"} & set(kinds):
             raise InputError(f"{path}:{record.line}: this is neither a zone's header nor numbers.")
-    if not reader.zones:
+    if not zones:
         raise InputError(f"{path} has no row of numbers.")
-    return reader.zones
+    return zones
 
 
 def _steps(zones: list[Zone]) -> list[tuple[float | None, list[Zone]]]:

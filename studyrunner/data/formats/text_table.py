@@ -30,7 +30,7 @@ def filled_lines(text: str) -> list[Line]:
 def _cells(line: str, delimiter: str) -> list[str]:
     line = " ".join(line.split()) if delimiter == " " else line
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def _is_number(cell: str) -> bool:
@@ -51,7 +51,8 @@ def _delimiter(sample: Sequence[str]) -> str:
         texts = sum(sum(map(_is_text, cells)) for cells in rows)
         return 2 * split >= len(sample) and delimiter in "\t;", split, -texts
 
-    return max("\t;|, ", key=score)
+    present = set("".join(sample))
+    return max((mark for mark in "\t;|, " if mark in present), key=score, default=",")
 
 
 def _sample(lines: Sequence[Line]) -> list[str]:

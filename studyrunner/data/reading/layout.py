@@ -1,13 +1,14 @@
 """How a study file's `axes` apply to the fields of one part, and how their values are read."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from studyrunner.core.errors import InputError
+from studyrunner.core.errors import InputError, suggest
 from studyrunner.data import formats
 from studyrunner.data.formats.arrays import Array
 from studyrunner.data.names import axis_named
@@ -124,8 +125,7 @@ class Layout:
         if 0 in array.shape:
             raise InputError(f"'{name}' in {self.part.label} is empty.", ("data", "fields"))
 
-    def fields(self) -> list[tuple[str, str]]:
-        """Each field's name and units, a component axis unrolled."""
+    def _unrolled(self) -> list[tuple[str, str]]:
         fields, components = [], self.data.components
         for name, array in self.arrays.items():
             sizes = dict(zip(self.axes_of(array), array.shape, strict=True))
@@ -138,10 +138,23 @@ class Layout:
             else:
                 alone = components and len(self.arrays) == 1
                 fields += [(str(c) if alone else f"{name}_{c}", array.units) for c in labels]
+        return fields
+
+    def check_short_names(self) -> None:
+        known = [*(self.data.fields or ()), *(name for name, _ in self._unrolled())]
+        for name in sorted(set(self.data.rename or ()) - set(known)):
+            problem = f"there is no field '{name}'. {suggest(name, known)}"
+            raise InputError(problem, ("data", "rename"))
+        for name, count in Counter(name for name, _ in self.fields()).items():
+            if count > 1:
+                raise InputError(f"two fields would be called '{name}'.", ("data", "rename"))
+
+    def fields(self) -> list[tuple[str, str]]:
+        """Each field's name and units, a component axis unrolled."""
         short = {
             a: b for a, b in (self.data.rename or {}).items() if a not in (self.data.fields or ())
         }
-        return [(short.get(name, name), units) for name, units in fields]
+        return [(short.get(name, name), units) for name, units in self._unrolled()]
 
     def like_fields(self, array: Array) -> Array:
         """An array with a value per point, spread over the grid if the fields are."""

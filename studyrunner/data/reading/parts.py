@@ -197,9 +197,8 @@ def _groups(data: Data, whole: Part, arrays: Arrays) -> Iterator[Part]:
             enclosing=[*around, arrays],
             wildcard=stars.groups()[-1] if stars and stars.groups() else "",
         )
-        if not any(
-            n.lstrip("/") in part.arrays or ("*" in n and part.find(n)) for n in data.fields or ()
-        ):
+        own = [*(data.fields or ()), *(data.rename or {}).values()]
+        if not any(n.lstrip("/") in part.arrays or ("*" in n and part.find(n)) for n in own):
             raise InputError(
                 f"{part.label} holds none of the fields, only {', '.join(list(part.arrays)[:10])}. "
                 "Each group must hold its own snapshots: change the pattern, or remove it.",
