@@ -12,11 +12,11 @@ import numpy as np
 
 from studyrunner.core.errors import InputError
 from studyrunner.data.formats import text_columns
-from studyrunner.data.formats.arrays import Arrays, Options
+from studyrunner.data.formats.arrays import INDEX, Arrays, Options
 from studyrunner.data.formats.text_columns import MISSING, NUMBER, Line
+from studyrunner.data.names import axis_named
 from studyrunner.data.numbering import number_in
 
-INDEX = "index"  # a first column that the header leaves without a name, as pandas and R do
 _COMMENT = re.compile(r'\s*"?(%|#(?!(N/A|NV|[A-Z/0]+[!?])(\W|$)))')  # but no spreadsheet error
 _SAMPLE = 20  # lines at the end, which show what the rows look like
 _LONGEST_TITLE = 10  # lines
@@ -30,7 +30,7 @@ def filled_lines(text: str) -> list[Line]:
 def _cells(line: str, delimiter: str) -> list[str]:
     line = " ".join(line.split()) if delimiter == " " else line
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def _is_number(cell: str) -> bool:
@@ -51,7 +51,8 @@ def _delimiter(sample: Sequence[str]) -> str:
         texts = sum(sum(map(_is_text, cells)) for cells in rows)
         return 2 * split >= len(sample) and delimiter in "\t;", split, -texts
 
-    return max("\t;|, ", key=score)
+    present = set("".join(sample))
+    return max((mark for mark in "\t;|, " if mark in present), key=score, default=",")
 
 
 def _sample(lines: Sequence[Line]) -> list[str]:
@@ -106,14 +107,16 @@ class _Rows:
             cells.pop()
         labels = list(takewhile(lambda cell: not _is_number(cell), cells))
         numbers = np.array([number_in(cell) for cell in cells[len(labels) :]])
+        numbers = numbers[np.isfinite(numbers)] if labels else numbers
         if len(numbers) < 2 or not rows or len(set(numbers)) < len(numbers):
             return False
         if any(cell and i not in self._texts and _is_text(cell) for i, cell in enumerate(labels)):
-            return bool(np.isfinite(numbers).all()) and not labels[0].startswith("#")
+            is_mostly_numbers = len(cells) - len(labels) - len(numbers) < 2
+            return is_mostly_numbers and not labels[0].startswith("#")
         steps = np.diff(numbers)
         if not ((steps > 0).all() or (steps < 0).all()):
             return False
-        if labels == [""] and all(row[0] for row in rows):
+        if labels[:1] == [""] and all(row[0] for row in rows):
             return True
         if cells[len(labels) :] in (
             [str(n + first) for n in range(len(numbers))] for first in (0, 1)
@@ -141,7 +144,11 @@ def _names_above(rows: _Rows, above: Sequence[Line]) -> tuple[int, list[str]] | 
     ]
     most = max((count for count in counts[: len(candidates)] if count <= rows.width + 1), default=0)
     full = [own for own, count in zip(candidates, counts, strict=False) if count == most]
-    return full[-1] if full and 2 * most >= rows.width else None
+
+    def likeness(line: tuple[int, list[str]]) -> tuple[bool, bool]:  # a title may be as long
+        return any(map(axis_named, line[1])), not any(map(_is_number, line[1]))
+
+    return max(reversed(full), key=likeness) if full and 2 * most >= rows.width else None
 
 
 def _by_position(path: Path, header: tuple[int, list[str]], first: list[str]) -> dict[int, str]:
@@ -153,6 +160,12 @@ def _by_position(path: Path, header: tuple[int, list[str]], first: list[str]) ->
     names = {index: cell for index, cell in enumerate(cells) if cell}
     if 0 not in names and first[0] and INDEX not in names.values():
         names = {0: INDEX} | names
+    unnamed = [
+        index
+        for index in range(1, max(names))
+        if index not in names and any(first[index : index + 1])
+    ]
+    names = dict(sorted((names | {index: f"column_{index + 1}" for index in unnamed}).items()))
     if len(set(names.values())) < len(names):
         raise InputError(f"{path}:{number}: two columns have the same name. Rename one.")
     return names

@@ -12,7 +12,7 @@ import numpy as np
 
 from studyrunner.core.errors import InputError, suggest
 from studyrunner.data import formats, names, numbering
-from studyrunner.data.formats.arrays import Array, Arrays, Options, Steps, as_arrays
+from studyrunner.data.formats.arrays import UNNAMED, Array, Arrays, Options, Steps, as_arrays
 from studyrunner.data.formats.memory import IN_MEMORY
 from studyrunner.data.reading import files, tables
 from studyrunner.data.reading.files import Member
@@ -44,11 +44,11 @@ class Part:
     def owns(self, name: str) -> bool:
         """Whether the array is the part's own, rather than shared with the rest of its file."""
         scopes = (self.arrays, *self.enclosing[:-1])
-        is_own = any(self._own_name(name) in scope for scope in scopes)
+        is_own = any(scope.spelled(self._own_name(name)) in scope for scope in scopes)
         return is_own or ("*" in name and self.find(name) is not None)
 
     def find(self, name: str) -> Array | None:
-        name = self._own_name(name)
+        name = self.arrays.spelled(self._own_name(name))
         for scope in (self.arrays, *self.enclosing):
             if name in scope:
                 with formats.readable(f"'{name}' in {self.label}"):
@@ -100,11 +100,13 @@ def open_together(paths: Sequence[Path], options: Options) -> Iterator[Arrays | 
 def file_sets(data: Data, path: str) -> list[list[Member]]:
     """The files, each by itself unless it takes all those of a time folder to find the fields."""
     found = files.members(path)
-    if together := files.by_time_folder(found):
-        with formats.open_file(found[0].file, options_of(data)) as first:
-            if isinstance(first, Arrays) and not (data.groups or tables.is_wide(data, first)):
-                is_whole = set(data.fields or ()) <= set(first)
-                return [[member] for member in found] if is_whole else together
+    together = files.by_time_folder(found) or []
+    for member in together[0] if together and not data.groups else ():
+        with formats.open_file(member.file, options_of(data)) as own:
+            if isinstance(own, Steps) or tables.is_wide(data, own):
+                break
+            if any(own.spelled(name) not in own for name in data.fields or ()):
+                return together
     return [[member] for member in found]
 
 
@@ -164,22 +166,22 @@ def _step(label: str, steps: Steps, step: int) -> Arrays:
         return steps.load(step)
 
 
-def matching_groups(arrays: Arrays, pattern: str) -> list[str]:
-    depth = pattern.count("/")
-    return [
-        name for name in arrays.groups if name.count("/") == depth and fnmatchcase(name, pattern)
-    ]
+def matching_groups(arrays: Arrays, pattern: str, are_arrays: bool) -> list[str]:
+    """Single arrays count as groups only if they are meant, as `fields: [array]` says."""
+    alike = (name for name in arrays.groups if name.count("/") == pattern.count("/"))
+    found = [name for name in alike if fnmatchcase(name, pattern)]
+    return found if are_arrays else [name for name in found if name not in arrays] or found
 
 
 def _groups(data: Data, whole: Part, arrays: Arrays) -> Iterator[Part]:
     pattern = str(data.groups).strip("/")
-    found = matching_groups(arrays, pattern)
+    found = matching_groups(arrays, pattern, UNNAMED in (data.fields or ()))
     if not found:
         problem = (
             f"no group in {whole.label} matches '{pattern}'. {suggest(pattern, arrays.groups)}"
         )
         raise InputError(problem, ("data", "groups"))
-    starred = re.compile("(.*)".join(map(re.escape, pattern.split("*"))))
+    starred = re.compile("(.*)".join(map(re.escape, re.split(r"(?:\[0-9\])?\*", pattern))))
     for entry in numbering.entries(found):
         around = [arrays.groups[str(parent)] for parent in Path(entry.path).parents[:-1]]
         stars = starred.fullmatch(entry.path)
@@ -195,9 +197,8 @@ def _groups(data: Data, whole: Part, arrays: Arrays) -> Iterator[Part]:
             enclosing=[*around, arrays],
             wildcard=stars.groups()[-1] if stars and stars.groups() else "",
         )
-        if not any(
-            n.lstrip("/") in part.arrays or ("*" in n and part.find(n)) for n in data.fields or ()
-        ):
+        own = [*(data.fields or ()), *(data.rename or {}).values()]
+        if not any(n.lstrip("/") in part.arrays or ("*" in n and part.find(n)) for n in own):
             raise InputError(
                 f"{part.label} holds none of the fields, only {', '.join(list(part.arrays)[:10])}. "
                 "Each group must hold its own snapshots: change the pattern, or remove it.",
