@@ -46,7 +46,7 @@ def table(rows: Sequence[Sequence[str]], caption: str, label: str) -> str:
     lines = [
         r"\begin{table}[htbp]",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{escaped(caption)}}}\label{{{label}}}",
+        rf"\caption{{{escaped(caption)}}}\label{{{label}}}\smallskip",
         rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
         r"\hline",
         header,
