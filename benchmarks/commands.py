@@ -52,6 +52,9 @@ def measure(home: Path, size: int) -> dict[str, float]:
         "report": "report out",
         "export": "export out --to model",
         "predict": "predict out --at speed=1.51 --to fields.h5",
+        "encode": "encode out waves.h5 --to z.parquet",
+        "decode": "decode out z.parquet --to decoded.h5",
+        "evaluate": "evaluate out waves.h5",
     }
     found = {}
     for name, line in commands.items():

@@ -65,5 +65,4 @@ if __name__ == "__main__":
             results = studyrunner.Results(home / "out")
             runs = results.runs.seconds
             print(f"{name}: {len(runs)} runs of {runs.mean():.1f} s in {cost.seconds:.0f} s")
-            print(results.runs.groupby(["network", "latent_dim"])[results.errors_of_uses].min())
             print(*results.answer, "", sep="\n", flush=True)

@@ -7,11 +7,13 @@ from studyrunner.data.description import TRAINING, VALIDATION
 from studyrunner.search.goal import Goal
 from studyrunner.search.guide import Guide
 from studyrunner.search.workload import undrawn_work
+from studyrunner.store.points import Point
 from studyrunner.training.device_data import DeviceData
 from studyrunner.training.probe import seconds_per_epoch
 from studyrunner.training.process import tune_process
 
 _SCORING = 0.2  # epochs that one pass of the decoder over the training set would take
+_FORECASTER = 5  # seconds, about, on any data
 
 
 def core_seconds(plan: Plan) -> float:
@@ -30,11 +32,11 @@ def core_seconds(plan: Plan) -> float:
     known = [*space.starts, *advice.points]
     halves = search.halving and search.sampler != "grid"
     share = (roles == VALIDATION).sum() / (roles == TRAINING).sum()
-    return float(
-        sum(
-            work.likely
-            * paces[work.point.kind]
-            * (work.point.epochs + _SCORING * share * (1.5 * work.point.latent_dim + 50))
-            for work in undrawn_work(space, known, space.planned(), advice, halves=halves)
-        )
-    )
+    forecasting = _FORECASTER if space.study.forecast else 0
+
+    def run_seconds(point: Point) -> float:
+        scoring = _SCORING * share * (1.5 * point.latent_dim + 50)
+        return float(paces[point.kind] * (point.epochs + scoring) + forecasting)
+
+    undrawn = undrawn_work(space, known, space.planned(), advice, halves=halves)
+    return sum(work.likely * run_seconds(work.point) for work in undrawn)

@@ -93,7 +93,7 @@ def why_no_forecast(description: Description, history: int) -> str | None:
     if uneven := why_uneven(description):
         return f"a forecast needs snapshots at even time steps, but {uneven}."
     for role in np.unique(description.role[description.role != UNUSED]):
-        if not len(Rollouts.of(description, role, history, 1).targets):
+        if not len(Rollouts.of(description, role, history, len(description.role)).targets):
             split = "training" if role == TRAINING else "held-out"
             return (
                 f"no {split} snapshot has {history} others before it, in a row, to start from. "
