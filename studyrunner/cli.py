@@ -32,7 +32,7 @@ Trust = Annotated[
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A study folder, or an exported model.")]
 Data = Annotated[
-    str, Argument(metavar="DATA", help="A file or a quoted pattern, laid out as the study's data.")
+    list[str], Argument(metavar="DATA", help="Files, a folder or a pattern, as the study's were.")
 ]
 FieldFile = Annotated[Path, Option(metavar="FILE.h5")]
 At = Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Once per parameter.")]
@@ -171,8 +171,10 @@ def encode(
 ) -> None:
     """Write the latents of new snapshots, a row for each."""
     from studyrunner.commands.coding import encode_file
+    from studyrunner.commands.new_data import one_path
 
-    encode_file(studyrunner.load_model(model, run, latents=latents, trust=trust), data, to)
+    loaded = studyrunner.load_model(model, run, latents=latents, trust=trust)
+    encode_file(loaded, one_path(data), to)
     print(to)
 
 
@@ -205,9 +207,10 @@ def evaluate(
 ) -> None:
     """Show a model's errors on new data beside POD's, and flag unfamiliar snapshots."""
     from studyrunner.commands.evaluating import evaluate_file
+    from studyrunner.commands.new_data import one_path
 
     loaded = studyrunner.load_model(model, run, latents=latents, trust=trust)
-    print(*evaluate_file(loaded, data, to), sep="\n")
+    print(*evaluate_file(loaded, one_path(data), to), sep="\n")
 
 
 @app.command()
@@ -216,7 +219,10 @@ def forecast(
     steps: Annotated[int, Option(metavar="N")],
     to: FieldFile,
     data: Annotated[
-        str | None, Option("--from", metavar="DATA", help="Default: the study's own data.")
+        str | None,
+        Option(
+            "--from", metavar="DATA", help="A file or a quoted pattern. Default: the study's data."
+        ),
     ] = None,
     at: At = None,
     more: MoreAt = None,

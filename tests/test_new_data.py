@@ -11,6 +11,7 @@ import xarray as xr
 import studyrunner
 from studyrunner import InputError
 from studyrunner.commands.coding import decode_file, encode_file
+from studyrunner.commands.new_data import one_path
 from studyrunner.data import builtin
 from studyrunner.data.description import VALIDATION
 from tests.support import ROOT, cli, run_here, save_h5, waves, write_study
@@ -60,6 +61,16 @@ def test_a_file_goes_to_latents_and_back_from_a_study_or_an_export(results, mode
     again = cli("decode", exported, tmp_path / "z.parquet", "--to", tmp_path / "z.csv.h5")
     assert (again.returncode, "exists" in again.stderr) == (2, True)
     assert studyrunner.evaluate(exported, tmp_path / "z.csv.h5").nmse.max() < 1e-3
+
+
+def test_several_files_are_one_series(model, tmp_path):
+    for number, part in ((2, slice(0, 12)), (10, slice(12, 30))):
+        own = {name: NEW[name][part] for name in "upt"}
+        save_h5(tmp_path / f"part{number}.h5", stored(NEW | own))
+    encode_file(model, one_path(sorted(map(str, tmp_path.iterdir()))), tmp_path / "z.parquet")
+    table = pd.read_parquet(tmp_path / "z.parquet")
+    np.testing.assert_allclose(table[["z1", "z2"]], model.encode(samples(NEW)), atol=1e-5)
+    assert [name[-9:] for name in table.source.unique()] == ["/part2.h5", "part10.h5"]
 
 
 def test_python_takes_what_launch_takes_and_needs_no_constant_field(model):

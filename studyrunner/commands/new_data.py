@@ -1,7 +1,7 @@
 """Reads further data for a trained model, with its study's layout and onto its study's points."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from pathlib import Path
@@ -14,6 +14,8 @@ from studyrunner.core.errors import InputError
 from studyrunner.data import formats, stretches
 from studyrunner.data.description import Description
 from studyrunner.data.formats import memory
+from studyrunner.data.formats.arrays import Options
+from studyrunner.data.guessing.finding import path_for
 from studyrunner.data.origin import source_of
 from studyrunner.data.reading.stream import units_differ
 from studyrunner.data.source import Source
@@ -41,6 +43,11 @@ class Piece:
 def is_named(data: Any) -> bool:
     """Whether it is a dict of arrays or an xarray object, and not a plain array."""
     return isinstance(data, Mapping) or hasattr(data, "coords")
+
+
+def one_path(given: Sequence[str]) -> str:
+    """A file or a pattern, also for a folder of files or for what a shell has expanded."""
+    return path_for(given, Options())[0]
 
 
 def layout_of(settings: Mapping[str, Any]) -> dict[str, Any]:
