@@ -87,11 +87,10 @@ def test_steady_data_is_drawn_as_curves_of_several_cases(tmp_path):
     results = study_of(tmp_path, [history(*case, 1)[0] for case in CASES], ["simulation", "x"])
     names = {figure.name for figure in results.catalogue}
     assert not names & {"histories", "trajectories", "suppression", "spectra"}
-    plot = next(f for f in results.catalogue if f.name == "prediction").plots
-    traces = next(iter(plot.values()))["data"]
-    assert len(traces) == 6 * 3
-    rate, centre = CASES[results.description.simulations(VALIDATION)[0]]
-    truth, predicted, _ = traces[:3]
-    assert truth["name"] == f"rate = {rate:.3g}, centre = {centre:.3g}"
-    fluctuation = history(rate, centre, 1)[0] - results.description.mean[0]
-    np.testing.assert_allclose([truth["y"], predicted["y"]], [fluctuation] * 2, atol=0.05)
+    drawn = results.figure_data("prediction")
+    for held in results.description.simulations(VALIDATION)[[0, -1]]:
+        rate, centre = CASES[held]
+        own = drawn[drawn.series == f"simulation {held} (rate = {rate:.4g}, centre = {centre:.4g})"]
+        fluctuation = history(rate, centre, 1)[0] - results.description.mean[0]
+        for title in ("Truth", "Prediction"):
+            np.testing.assert_allclose(own[own.panel == title].y[:40], fluctuation, atol=0.05)

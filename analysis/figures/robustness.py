@@ -71,6 +71,8 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
     by_snapshot = points[~of_series]
     samples = len(results.description.indices(VALIDATION))
     for panel, metric in enumerate(metrics):
+        if weighted[metric].isna().all():
+            continue
         for curve in (c for c in curves if 1 < len(c) <= _LINE_POINTS and size):
             line = {
                 "x": curve.weight.to_numpy(),
@@ -84,8 +86,6 @@ def _against_weight(results: Results, points: pd.DataFrame) -> Plot:
                 showlegend=False,
                 hoverinfo="skip",
             )
-        if weighted[metric].isna().all():
-            continue
         marks.mark(canvas, panel, weighted, "weight", metric)
         for _, point in weighted[weighted.point.isin(recommended)].iterrows():
             canvas.ring(panel, point.weight, point[metric], "recommended")

@@ -153,8 +153,8 @@ def test_a_surrogate_is_judged_on_its_predictions_and_against_pod_of_its_whole_s
     assert run.pod_nmse == pytest.approx(expected, rel=1e-2)
 
     assert (results.recommended, results.answer[0][:12]) == ("pod", "Use POD with")
-    assert results.answer[-2].startswith("The best autoencoder, LSH-VAE")
-    assert results.answer[-2].endswith("a loss.")
+    assert results.answer[-1].startswith("The best autoencoder, LSH-VAE")
+    assert results.answer[-1].endswith("a loss.")
     (test_split,) = (sentence for sentence in results.answer if "test split" in sentence)
     error = 100 * results.test_scores["prediction_error"]
     assert f"predicts 6 held-out simulations with an error of {error:.3g}%, against" in test_split
