@@ -274,4 +274,5 @@ class Results:
             raise InputError(
                 f"no figure '{name}'. {suggest(name, (f.name for f in self.catalogue))}"
             )
-        return plots.get(name) or plots[matches[0]]
+        whole = (known for known in matches if f"{known}-".startswith(f"{name}-"))
+        return plots.get(name) or plots[next(whole, matches[0])]
