@@ -22,6 +22,10 @@ _MOVED = (
 )
 
 
+class ElsewhereError(InputError):
+    """The data has the right number of points, but they are others. No other layout mends that."""
+
+
 @dataclass(frozen=True)
 class _Order:
     """For each of the geometry's points, the part's."""
@@ -142,7 +146,7 @@ class Matcher:
         positions = places.positions()
         if self._positions is None or positions is None:
             if not by_id and _share_some_ids(geometry, places):
-                raise self._refusal(locator, "its points have other ids")
+                raise self._elsewhere(locator, "its points have other ids")
             return by_id or (self._by_lines(locator) if both_grids else self._as_stored(locator))
         by_position = _by_position(self._positions, positions)
         # Once points are known to move, one that lands where another was is no longer that one.
@@ -155,7 +159,7 @@ class Matcher:
             return self._moved(self._as_stored(locator), "cells")
         if by_position:
             return by_position
-        raise self._refusal(locator, "they lie elsewhere")
+        raise self._elsewhere(locator, "they lie elsewhere")
 
     def _by_id(self, locator: Locator) -> _Order | None:
         geometry, ids = self._geometry, locator.places.ids
@@ -206,15 +210,18 @@ class Matcher:
                 order = _by_position(known[:, None], given[:, None])
                 if order is None:
                     ends = (f"{line[0]:g}, {line[1]:g} ... {line[-1]:g}" for line in (given, known))
-                    raise self._refusal(locator, "its {} is {}, not {}".format(axis, *ends))
+                    raise self._elsewhere(locator, "its {} is {}, not {}".format(axis, *ends))
                 kept[-1] = order.indices
         return _Order(turned[np.ix_(*kept)].ravel())
 
+    def _complaint(self, locator: Locator, cause: str) -> str:
+        label = locator.layout.part.label
+        return f"{label} has other points than {self._name}: {cause}. All need the same points."
+
     def _refusal(self, locator: Locator, cause: str) -> InputError:
+        remedy = "Sample them on one mesh, and leave missing values empty or NaN."
+        return InputError(f"{self._complaint(locator, cause)} {remedy}")
+
+    def _elsewhere(self, locator: Locator, cause: str) -> ElsewhereError:
         remedy = "If they only move, and keep their order, set data.moving to true."
-        if math.prod(locator.places.shape) != math.prod(self._geometry.shape):
-            remedy = "Sample them all on one mesh, and leave missing values empty or NaN."
-        return InputError(
-            f"{locator.layout.part.label} has other points than {self._name}: {cause}. Every "
-            f"snapshot needs the same points. {remedy}"
-        )
+        return ElsewhereError(f"{self._complaint(locator, cause)} {remedy}")
