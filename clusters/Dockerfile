@@ -6,7 +6,7 @@ FROM python:3.11-slim
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
 
 COPY . /src
-RUN pip install --no-cache-dir -c /src/constraints.txt "/src[netcdf,vtk]" && rm -rf /src
+RUN pip install --no-cache-dir -c /src/constraints.txt "/src[netcdf,vtk,zarr]" && rm -rf /src
 
 RUN groupadd --gid 1000 ray && useradd --create-home --uid 1000 --gid 1000 ray
 USER ray
