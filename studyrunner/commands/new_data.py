@@ -16,6 +16,7 @@ from studyrunner.data.description import Description
 from studyrunner.data.formats import memory
 from studyrunner.data.origin import source_of
 from studyrunner.data.reading.stream import units_differ
+from studyrunner.data.reading.matching import ElsewhereError
 from studyrunner.data.source import Source
 from studyrunner.settings.data import Data
 from studyrunner.store.saved import Saved
@@ -80,6 +81,8 @@ def _open(model: Saved, data: Any, *, parameters: bool) -> Source:
         try:
             settings = Data.model_validate(layout | {"path": path})
             return source_of(settings, arrays, like=model.description.geometry)
+        except ElsewhereError as error:  # a layout without coordinates would not notice
+            raise InputError(str(error)) from None
         except InputError as error:
             problems.append(error)
     raise InputError(str(problems[0])) from None

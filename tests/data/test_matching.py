@@ -6,6 +6,7 @@ import pytest
 import pyvista
 import xarray
 
+import studyrunner
 from studyrunner import InputError
 from studyrunner.data.description import Description
 from studyrunner.data.formats import memory
@@ -27,7 +28,7 @@ from tests.data.samples import (
     point_columns,
     write_table,
 )  # fmt: skip
-from tests.support import physical, prepared, save_h5
+from tests.support import physical, prepared, run_here, save_h5, write_study
 
 TABLES = {"fields": ["u", "v"], "axes": ["time", "point"]}
 ON_GRID = {"fields": ["u", "v"], "axes": ["time", "x", "y"]}
@@ -202,3 +203,15 @@ def test_a_matrix_for_each_step_with_its_axes_in_either_direction(tmp_path):
         on_grid()[:, :1],
         atol=1e-5,
     )
+
+
+def test_a_model_takes_reversed_data_and_refuses_data_that_lies_elsewhere(tmp_path):
+    u, lines = on_grid()[:, 0], {"radius": X, "angle": Y}
+    data = {"path": str(save_h5(tmp_path / "a.h5", lines | {"u": u})), "fields": "u"}
+    data |= {"axes": ["time", "x", "y"], "coordinates": {"x": "radius", "y": "angle"}}
+    run_here(write_study(tmp_path, training={"epochs": 1}, data=data), tmp_path / "out")
+    model = studyrunner.load_model(tmp_path / "out")
+    turned = model.encode(lines | {"u": u[:, ::-1], "radius": X[::-1]})
+    np.testing.assert_array_equal(turned, model.encode(u[:, None]))
+    with pytest.raises(InputError, match="other points than the study's data"):
+        model.encode(lines | {"u": u, "radius": X + 1})
