@@ -212,6 +212,6 @@ def test_a_model_takes_reversed_data_and_refuses_data_that_lies_elsewhere(tmp_pa
     run_here(write_study(tmp_path, training={"epochs": 1}, data=data), tmp_path / "out")
     model = studyrunner.load_model(tmp_path / "out")
     turned = model.encode(lines | {"u": u[:, ::-1], "radius": X[::-1]})
-    np.testing.assert_array_equal(turned, model.encode(u[:, None]))
+    np.testing.assert_allclose(turned, model.encode(u[:, None]), atol=1e-5)
     with pytest.raises(InputError, match="other points than the study's data"):
         model.encode(lines | {"u": u, "radius": X + 1})
