@@ -97,8 +97,16 @@ def measure(write: Callable[[Path, int], None], count: int, home: Path) -> str:
 
 
 if __name__ == "__main__":
-    writers = hdf5_groups, csv_files, vtk_files, one_long_table, tecplot_zones
+    writers = (
+        hdf5_files,
+        one_hdf5_file,
+        csv_files,
+        vtk_files,
+        hdf5_groups,
+        one_long_table,
+        tecplot_zones,
+    )
     with scratch() as home:
-        for write in (*writers, one_hdf5_file, hdf5_files):
+        for write in writers:
             for count in COUNTS:
                 print(measure(write, count, home), flush=True)

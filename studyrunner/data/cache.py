@@ -22,7 +22,6 @@ from studyrunner.data import builtin
 from studyrunner.data.description import Description
 from studyrunner.data.formats.arrays import Array
 from studyrunner.data.formats.companions import files_of
-from studyrunner.data.preparing.building import build
 from studyrunner.data.reading.files import expand
 from studyrunner.data.snapshots import VALUES, Snapshots
 from studyrunner.settings.data import Data
@@ -62,6 +61,8 @@ def _followed(path: Path) -> dict[str, Any] | None:
 
 
 def _prepared(data: Data, arrays: Mapping[str, Array] | None, draft: Path) -> dict[str, Any]:
+    from studyrunner.data.preparing.building import build  # which data in the cache does without
+
     _drop_unused(draft.parent)
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(mode=0o700)

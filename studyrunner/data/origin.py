@@ -10,7 +10,6 @@ import numpy as np
 from studyrunner.data import builtin
 from studyrunner.data.formats.arrays import Array
 from studyrunner.data.geometry import Geometry
-from studyrunner.data.reading.stream import open_source
 from studyrunner.data.source import Block, Source
 from studyrunner.settings.data import Data
 
@@ -29,6 +28,8 @@ def source_of(
         source = builtin.generate(data.builtin, data.seed or 0)
         source = replace(source, blocks=_generated(source, data.steps))
     else:
+        from studyrunner.data.reading.stream import open_source  # slow to import
+
         source = open_source(data, other_file or data.path or "", arrays, like)
     is_strided = like is not None and not data.builtin
     return _strided(source, data.stride) if data.stride and not is_strided else source

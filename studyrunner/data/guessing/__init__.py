@@ -7,7 +7,6 @@ The evidence counts in this order: what the file says of an array, the array's s
 from collections.abc import Mapping, Sequence
 
 from studyrunner.data.formats.arrays import Array, as_arrays
-from studyrunner.data.guessing import of_arrays, of_groups, of_table
 from studyrunner.data.guessing.evidence import Evidence, Guess, Level
 
 __all__ = ["Guess", "guess"]
@@ -19,6 +18,8 @@ def guess(
     levels: Sequence[Level] = (),
 ) -> Guess:
     """`arrays` are the first of a series with these `levels`, and `later` some of the others."""
+    from studyrunner.data.guessing import of_arrays, of_groups, of_table  # slow to import
+
     found, first = Guess(), as_arrays(arrays)
     evidence = Evidence.of(first, later, levels, found)
     if first.is_table:
