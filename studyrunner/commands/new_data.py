@@ -15,8 +15,8 @@ from studyrunner.data import formats, stretches
 from studyrunner.data.description import Description
 from studyrunner.data.formats import memory
 from studyrunner.data.origin import source_of
-from studyrunner.data.reading.stream import units_differ
 from studyrunner.data.reading.matching import ElsewhereError
+from studyrunner.data.reading.stream import units_differ
 from studyrunner.data.source import Source
 from studyrunner.settings.data import Data
 from studyrunner.store.saved import Saved

@@ -20,7 +20,7 @@ def test_the_same_snapshots(tmp_path, name, seed):
     random = np.random.default_rng([seed, *name.encode()])
     snapshots = inspected(WRITERS[name](tmp_path, random))
     np.testing.assert_allclose(at(snapshots, GRID), history(GRID), atol=1e-4)
-    if name in STATE_THEIR_TIMES:
+    if name in STATE_THEIR_TIMES or any(tmp_path.glob("*0[._p]25*")):
         assert_flow(snapshots, GRID, TIMES)
 
 

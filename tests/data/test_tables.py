@@ -157,3 +157,12 @@ def test_a_row_of_totals_is_no_snapshot(tmp_path, labels):
     table.to_csv(tmp_path / "t.csv")
     with pytest.raises(InputError, match="'Total'"):
         prepared(tmp_path / "t.csv", fields="table", axes=["sample", "point"])
+
+
+@pytest.mark.parametrize("place", [0, 30])
+def test_a_column_with_a_word_among_numbered_ones_is_no_point(tmp_path, place):
+    table = pd.DataFrame(MATRIX, TIMES, POSITIONS)
+    table.insert(place, "lift", MATRIX.sum(axis=1))
+    table.to_csv(tmp_path / "t.csv", index_label="time")
+    with pytest.raises(InputError, match="the column 'lift' stands among"):
+        prepared(tmp_path / "t.csv", fields="table", axes=["time", "point"])

@@ -59,6 +59,9 @@ def _settle_matrix(table: Arrays, evidence: Evidence, found: Guess) -> None:
             found.locate(role, name)
             if names.axis_named(name) != role:
                 found.doubt("coordinates", f"'{name}' is taken for {role} by its values alone")
+        if role == tables.UNEXPLAINED:
+            found.leave_out(name, "not named by a number, as the other columns are")
+            found.doubt("fields", f"name '{name}' as a parameter, or remove that column")
         found.roles.setdefault(name, "names the rows")
     values = [name for name in table if name not in labels]
     if (

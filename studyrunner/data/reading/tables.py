@@ -16,6 +16,7 @@ from studyrunner.data.numbering import in_order, number_in
 from studyrunner.settings.data import GRID_AXES, SERIES_AXES, Data
 
 WHOLE_TABLE = "table"
+UNEXPLAINED = "unexplained"  # a column with a word for a name, among others that have numbers
 _SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum|mean|average")
 
 
@@ -166,8 +167,8 @@ def frames(data: Data, label: str, table: Arrays) -> list[Frame]:
 def row_labels(table: Arrays, rows_are_snapshots: bool) -> dict[str, str]:
     """The columns of a matrix that say what its rows are, rather than hold values; and which."""
     labels = {}
-    is_numbered = [np.isfinite(number_in(name)) for name in table]
-    first_value = is_numbered.index(True) if 2 * sum(is_numbered) > len(table) else 0
+    worded = {name for name in table if not np.isfinite(number_in(name))}
+    strangers = worded if 2 * len(worded) < len(table) else set()  # in a header of numbers
     for place, name in enumerate(table):
         axis, column = names.axis_named(name), table[name]
         if not column.is_real:
@@ -184,9 +185,9 @@ def row_labels(table: Arrays, rows_are_snapshots: bool) -> dict[str, str]:
                 labels[name] = str(axis)
         elif names.is_id(name) or (not rows_are_snapshots and axis in GRID_AXES):
             labels[name] = "id" if names.is_id(name) else str(axis)
-        if place < first_value and name not in labels and not name.startswith("column_"):
+        if name in strangers and name not in labels and not name.startswith("column_"):
             advances = rows_are_snapshots and bool((np.diff(column.values) > 0).all())
-            labels[name] = "time" if advances and "time" not in labels.values() else "label"
+            labels[name] = UNEXPLAINED if place else "time" if advances else "label"
     return labels
 
 
@@ -216,12 +217,17 @@ def _matrix(data: Data, table: Arrays) -> Arrays:
     stated = data.parameters.array if data.parameters else None
     apart = [*(data.coordinates or {}).values(), data.weights, data.dt]
     apart += stated if isinstance(stated, list) else [stated]
+    for name in (name for name in labels if labels[name] == UNEXPLAINED and name not in apart):
+        raise InputError(
+            f"the column '{name}' stands among columns that are named by numbers. Give it its "
+            "number, remove it, or name it as a parameter or a coordinate."
+        )
     columns = [name for name in table if name not in labels and name not in apart]
     if not columns:
         raise InputError("the table has no column of values.")
     openers: dict[str, Opener] = {n: table[n] for n in table if n in labels or n in apart}
     for name, role in labels.items():
-        if role != "label" and names.axis_named(name) != role:
+        if role not in ("label", UNEXPLAINED) and names.axis_named(name) != role:
             openers.setdefault(role, replace(table[name], axis=role))
     openers = {**({} if data.shape else _header(columns, across)), **openers}
     matrix = Array(np.column_stack([table[name].values for name in columns]))
