@@ -207,7 +207,7 @@ def settle(evidence: Evidence, found: Guess) -> None:
         "fields": fields,
         "axes": [*axes.outer, *(a or UNSETTLED for a in axes.names)],
     }
-    sizes = ", ".join([*["files or groups"] * len(axes.outer), *map(str, axes.shape)])
+    sizes = ", ".join([*["files, groups or steps"] * bool(axes.outer), *map(str, axes.shape)])
     found.comments["axes"] = "; ".join(filter(None, [sizes, found.comments.get("axes")]))
     _settle_names(fields, axes, found)
 

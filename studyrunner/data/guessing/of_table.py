@@ -28,12 +28,10 @@ def _is_matrix(table: Arrays, columns: list[str], has_later: bool) -> bool:
     if any(names.axis_named(name) in GRID_AXES or names.is_id(name) for name in columns):
         return False
     times = [name for name in columns if names.axis_named(name) == "time"]
-    return len(columns) > _MOST_FIELDS or any(
-        table[n].size > 1
-        and is_monotonic(table[n].read())
-        and (not has_later or not names.may_be_temperature(n))
-        for n in times
-    )
+    if has_later:  # a T that rises along a line is a temperature
+        times = [name for name in times if not names.may_be_temperature(name)]
+    has_row_per_time = any(table[n].size > 1 and is_monotonic(table[n].read()) for n in times)
+    return has_row_per_time or len(columns) > _MOST_FIELDS
 
 
 def _settle_matrix(table: Arrays, evidence: Evidence, found: Guess) -> None:
