@@ -74,7 +74,8 @@ def _yaml(value: Any) -> str:
     if not isinstance(value, str):
         return str(value)
     bare = re.fullmatch(r"(?!(?i:null|true|false)$)[A-Za-z_/][\w/.*-]*", value, re.ASCII)
-    return value if bare else json.dumps(value, ensure_ascii=not value.isprintable())
+    quoted = json.dumps(value, ensure_ascii=False)
+    return value if bare else "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
 
 
 def _data_section(settings: Mapping[str, Any], guess: Guess) -> str:

@@ -23,7 +23,7 @@ _SKETCH_WIDTH = 4
 
 
 def _summaries(
-    values: Any, used: NDArray[np.intp], factors: NDArray[np.float64]
+    values: Any, used: NDArray[np.intp], factors: NDArray[np.float64], has_gaps: bool
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each snapshot's weighted mean square, and a few random projections that keep distances."""
     energies, sketches = np.zeros(len(values)), np.zeros((len(values), _SKETCH_WIDTH))
@@ -32,7 +32,8 @@ def _summaries(
     for chunk in chunks(used, len(root)):
         block = values[chunk].reshape(len(chunk), -1)
         block *= root
-        block[np.isnan(block)] = 0
+        if has_gaps:
+            block[np.isnan(block)] = 0
         energies[chunk], sketches[chunk] = np.einsum("nv,nv->n", block, block), block @ directions
     return energies, sketches
 
@@ -79,7 +80,8 @@ def build(data: Data, arrays: Mapping[str, Array] | None, folder: Path) -> Descr
     said = [*source.notes, *notes.on_values(gathered, scaling.masked, scale, gaps)]
     if not data.builtin:
         checks.refuse_blank_held_out(role, np.array(gathered.spool.is_zero))
-        energies, sketches = _summaries(scaling.values, used, loss_factors(cell_sizes, coverage))
+        factors = loss_factors(cell_sizes, coverage)
+        energies, sketches = _summaries(scaling.values, used, factors, gaps > 0)
         is_one_series = "simulation" not in (data.axes or ()) and not data.parameters
         said += repeats.check(gathered, scaling.values, sketches, is_one_series)
         if "time" in (data.axes or ()) and (data.steps.start or 0) >= 0:

@@ -59,7 +59,7 @@ class Spool:
         self.simulation += [simulation] * len(values)
         self.time += times.tolist()
         self.step += steps.tolist()
-        nonzero = values.any(axis=tuple(range(1, values.ndim)), where=finite)
+        nonzero = ((values != 0) & finite).any(axis=tuple(range(1, values.ndim)))
         self.is_zero += np.ravel(~nonzero).tolist()
         self.all_have_times &= block.times is not None and bool(np.isfinite(times).all())
 
