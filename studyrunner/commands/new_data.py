@@ -17,6 +17,7 @@ from studyrunner.data.formats import memory
 from studyrunner.data.formats.arrays import Options
 from studyrunner.data.guessing.finding import path_for
 from studyrunner.data.origin import source_of
+from studyrunner.data.reading.matching import ElsewhereError
 from studyrunner.data.reading.stream import units_differ
 from studyrunner.data.source import Source
 from studyrunner.settings.data import Data
@@ -87,6 +88,8 @@ def _open(model: Saved, data: Any, *, parameters: bool) -> Source:
         try:
             settings = Data.model_validate(layout | {"path": path})
             return source_of(settings, arrays, like=model.description.geometry)
+        except ElsewhereError as error:  # a layout without coordinates would not notice
+            raise InputError(str(error)) from None
         except InputError as error:
             problems.append(error)
     raise InputError(str(problems[0])) from None
