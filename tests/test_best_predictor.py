@@ -78,6 +78,9 @@ def test_a_table_of_cases(results, tmp_path):
         expected = results.predictor.prediction_error
         np.testing.assert_array_equal(file["expected_error"], [expected, expected, np.nan])
         assert (single.attrs["expected_error"], single.attrs["run"]) == (expected, "pod")
+    table.write_text("name,centre,rate\na,#REF!,2\nb,0.4,1.7\nc,0.5,2\n")  # no row of units
+    with pytest.raises(InputError, match=r"#REF!|row 1"):
+        predict_table_to_file(model, table, tmp_path / "other.h5", extrapolate=False)
     table.write_text("center,rate\n0.5,2\n")
     with pytest.raises(InputError, match=r"no column of numbers 'centre'\. Did you mean 'center'"):
         predict_table_to_file(model, table, tmp_path / "other.h5", extrapolate=False)

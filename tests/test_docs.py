@@ -46,6 +46,7 @@ def test_links_lead_somewhere():
                 assert f"# {anchor.replace('-', ' ')}\n" in text
 
 
+@pytest.mark.slow
 def test_the_python_examples_run(tmp_path):
     (tmp_path / "analysis.py").write_text(
         blocks("docs/data.md", "python")[0] + blocks("docs/report.md", "python")[0]
@@ -55,6 +56,7 @@ def test_the_python_examples_run(tmp_path):
     assert "The best autoencoder is UAE, m = 2" in output
 
 
+@pytest.mark.slow
 def test_a_raw_file_becomes_a_forecast(tmp_path):
     make, use = blocks("docs/forecast.md", "python")
     subprocess.run([sys.executable, "-c", make], cwd=tmp_path, check=True)
@@ -70,6 +72,7 @@ def test_a_raw_file_becomes_a_forecast(tmp_path):
     assert float(output.split()[0]) < 0.2
 
 
+@pytest.mark.slow
 def test_your_own_penalty_and_network_run_on_workers(tmp_path):
     (tmp_path / "mine.py").write_text(blocks("docs/study-file.md", "python")[0])
     (tmp_path / "own.yaml").write_text(blocks("docs/study-file.md", "yaml")[1])

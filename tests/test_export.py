@@ -35,7 +35,7 @@ def test_an_exported_model_is_the_studys_model(launched, tmp_path):
     reader = pyvista.PVDReader(to / "modes.pvd")
     reader.set_active_time_value(1.0)
     swept = z[108 + 12 // 3].copy()
-    swept[0] = z[108:, 0].max()
+    swept[0] = z[:, 0].max()
     np.testing.assert_allclose(
         reader.read()[0]["z1 u"], model.decode(swept[None])[0, 0].ravel("F"), atol=2e-3
     )

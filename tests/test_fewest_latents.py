@@ -58,6 +58,7 @@ def test_a_penaltys_price_is_not_hidden_by_the_first_weights(tmp_path):
     assert (runs.nmse > 2 * runs.pod_nmse).all()
 
 
+@pytest.mark.slow
 def test_one_ordered_run_shows_the_bend(tmp_path):
     results = run_here(grid("ordered", 8, seeds=6), tmp_path, data=bumps())
     errors = results.runs_and_cuts.query("model == 'ordered'").pivot_table(

@@ -19,6 +19,7 @@ from studyrunner.data.stretches import Rollouts
 from tests import support
 from tests.support import cli, opened, run_here, save_h5, write_study
 
+pytestmark = pytest.mark.slow
 X, STEP, FREQUENCY = np.linspace(0, 2 * np.pi, 48, endpoint=False), 0.05, 0.83
 RATES = np.linspace(0.5, 1.5, 24)
 

@@ -42,6 +42,7 @@ def cut(path, share=0.5):
     path.write_bytes(content[: int(share * len(content))])
 
 
+@pytest.mark.slow
 def test_figures_replace_only_their_own_files(whole, browser, tmp_path):
     found = Results(whole)
     (tmp_path / "pareto.csv").write_text("mine")
@@ -85,7 +86,7 @@ def test_every_file_of_a_study_is_among_those_that_are_cut(whole):
     assert names == {*OF_A_RUN, *REBUILT}
 
 
-@pytest.mark.parametrize("share", [0, 0.9])
+@pytest.mark.parametrize("share", [pytest.param(0, marks=pytest.mark.slow), 0.9])
 @pytest.mark.parametrize("name", [*OF_A_RUN, *REBUILT])
 def test_a_file_that_is_cut_short(whole, tmp_path, monkeypatch, caplog, name, share):
     monkeypatch.setattr(

@@ -128,6 +128,7 @@ def fresh_imports(monkeypatch):
     sys.modules.pop("their_models", None)
 
 
+@pytest.mark.slow
 def test_its_network_loads_and_exports_only_with_trust(
     theirs, tmp_path, monkeypatch, fresh_imports
 ):
@@ -163,6 +164,6 @@ def test_a_weights_header_cannot_name_just_anything(theirs, tmp_path, monkeypatc
     (tmp_path / "script.py").write_text(script)
     monkeypatch.chdir(tmp_path)
     rename_in_header(theirs, factory=name)
-    with pytest.raises(studyrunner.InputError, match="no network or penalty in a file of your own"):
+    with pytest.raises(studyrunner.InputError, match="no network, penalty or metric in a file"):
         studyrunner.load_model(theirs, RUN)
     assert not ran(theirs)

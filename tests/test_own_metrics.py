@@ -34,6 +34,7 @@ def lift_error(results, model, role=VALIDATION):
     return abs((model.decode(model.encode(x)) - x)[:, 1].sum(axis=(1, 2))).mean()
 
 
+@pytest.mark.slow
 def test_it_is_an_objective_on_workers_and_pod_competes(tmp_path, define):
     define(PRESSURE)
     study = write_study(tmp_path, SEARCH | {"objectives": "forces:lift_error"})

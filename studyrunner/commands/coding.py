@@ -55,8 +55,7 @@ def decoded(model: ReducedModel, z: NDArray[Any]) -> Iterator[tuple[slice, NDArr
         yield slice(rows[0], rows[-1] + 1), model.decode(z[rows])
 
 
-def _latents(model: ReducedModel, columns: Mapping[str, NDArray[Any]], path: Path) -> NDArray[Any]:
-    names = [f"z{number}" for number in range(1, model.latent_dim + 1)]
+def _latents(columns: Mapping[str, NDArray[Any]], names: list[str], path: Path) -> NDArray[Any]:
     found = [name for name in columns if name[:1] == "z" and name[1:].isdecimal()]
     if set(found) != set(names):
         raise InputError(
@@ -73,8 +72,9 @@ def _latents(model: ReducedModel, columns: Mapping[str, NDArray[Any]], path: Pat
 
 def decode_file(model: ReducedModel, table: Path, to: Path) -> None:
     check_new(to)
-    columns = number_columns(table)
-    z, axes = _latents(model, columns, table), dict[str, int]()
+    names = [f"z{number}" for number in range(1, model.latent_dim + 1)]
+    columns = number_columns(table, names)
+    z, axes = _latents(columns, names, table), dict[str, int]()
     if model.sampling.spans_time:
         axes = {"simulation": len(z), "time": model.spec.architecture.shape[1]}
     with field_file(to, model.description, axes or {"time": len(z)}) as file:

@@ -1,7 +1,7 @@
 """Reads further data for a trained model, with its study's layout and onto its study's points."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from pathlib import Path
@@ -25,7 +25,7 @@ from studyrunner.store.saved import Saved
 
 # Which snapshots a study takes, and how it weighs them, says nothing of how to read others.
 _NO_LAYOUT = (
-    "path", "builtin", "seed", "time", "validation", "test", "limit", "scaling", "weights", "cells",
+    "path", "builtin", "seed", "time", "validation", "test", "limit", "scaling", "weights",
 )  # fmt: skip
 
 
@@ -167,7 +167,10 @@ def check_in_step(description: Description, times: NDArray[np.float64], piece: P
         )
 
 
-def number_columns(path: Path) -> dict[str, NDArray[Any]]:
-    """Those of a CSV or Parquet table."""
+def number_columns(path: Path, needed: Iterable[str]) -> dict[str, NDArray[Any]]:
+    """Those of a CSV or Parquet table. A needed one with text in it is refused by that cell."""
     with formats.open_table(path) as table:
+        for name in needed:
+            if name in table and table[name].problem:
+                raise InputError(table[name].problem)
         return {n: a.read() for n, a in table.items() if a.is_real and len(a.shape) == 1}

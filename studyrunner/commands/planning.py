@@ -15,7 +15,7 @@ from studyrunner.commands.console import Console
 from studyrunner.commands.establish import has_runs
 from studyrunner.core import own_code
 from studyrunner.core.architecture import AUTO, CONVOLUTIONAL
-from studyrunner.core.errors import InputError, Key
+from studyrunner.core.errors import DamagedFileError, InputError, Key
 from studyrunner.core.families import is_custom
 from studyrunner.core.recipes import RunSpec
 from studyrunner.data.basis import BasisSummary, summary_at
@@ -124,8 +124,11 @@ def _with_its_old_network(study: Study, folder: StudyFolder) -> Study:
 
 def _with_its_old_split(study: Study, found: Description, folder: StudyFolder) -> Study | None:
     """Version 1 held out other simulations of parametric data, and a folder keeps its own."""
-    old, named = folder.description, {}
-    if not old.parameter_names or old.fingerprint == found.fingerprint:
+    if not found.parameter_names or folder.manifest.fingerprint == found.fingerprint:
+        return None
+    try:
+        old, named = folder.description, {}
+    except DamagedFileError:  # the study file inside the folder may still name them
         return None
     for role in (VALIDATION, TEST):
         held, stated = old.simulations(role), getattr(study.data, ROLES[role])

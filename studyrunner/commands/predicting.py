@@ -53,7 +53,8 @@ def predict_to_file(
 
 def _cases(model: ReducedModel, table: Path, *, extrapolate: bool) -> list[dict[str, float]]:
     """All are checked before the first is predicted."""
-    columns, names = number_columns(table), model.description.parameter_names
+    names = model.description.parameter_names
+    columns = number_columns(table, names)
     for name in names:
         if name not in columns:
             raise InputError(f"{table} has no column of numbers '{name}'. {suggest(name, columns)}")

@@ -14,6 +14,8 @@ from studyrunner.data.description import VALIDATION
 from tests.analysis.made_up import folder_with, point
 from tests.support import run_here, save_h5, waves, write_study
 
+pytestmark = pytest.mark.slow
+
 
 def choose(page, figure, name, value):
     control = page.locator(f"#{figure} [name='{name}']")

@@ -62,6 +62,7 @@ def test_figures_hold_the_tables_numbers_in_one_colour_per_model(launched):
     assert colours == {"#0072B2"}
 
 
+@pytest.mark.slow
 def test_the_report_needs_neither_the_data_nor_its_old_place(tmp_path, view):
     results = run_here(write_study(tmp_path / "a"), tmp_path / "a" / "out")  # of one run
     moved = shutil.move(results.folder.path, tmp_path / "moved")
@@ -111,6 +112,7 @@ def test_users_names_stay_text(tmp_path, view):
 
 
 @pytest.mark.parametrize("space", [["x"], ["z", "y", "x"], ["point"], "mesh", "cloud"], ids=str)
+@pytest.mark.slow
 def test_every_geometry_is_drawn_and_exported(tmp_path, view, space):
     import pyvista
     from scipy.spatial import Delaunay
@@ -161,6 +163,7 @@ def test_studies_are_compared(launched, tmp_path, view):
 @pytest.mark.parametrize(
     ("kind", "magic"), [("pdf", b"%PDF"), ("svg", b"<svg"), ("png", b"\x89PNG")]
 )
+@pytest.mark.slow
 def test_figures_are_saved_with_their_numbers(launched, browser, tmp_path, kind, magic):
     results = Results(launched[0])
     (path,) = results.save_figures(tmp_path, kind, only="robustness")
@@ -177,6 +180,7 @@ def test_every_figure_has_numbers_and_is_a_valid_plotly_figure(launched):
         assert len(results.figure_data(figure.name))
 
 
+@pytest.mark.slow
 def test_the_dashboard_agrees_with_the_report_and_refuses_notes(tmp_path, browser):
     random = np.random.default_rng(0)
     rows = [

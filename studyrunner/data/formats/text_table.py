@@ -83,6 +83,12 @@ class _Rows:
         has_numbers = sum(map(_is_number, cells)) > sum(map(_is_text, cells))
         return has_numbers and not _COMMENT.match(line)
 
+    def is_faulty_row(self, line: str) -> bool:
+        """Whether some of its cells are numbers, as none of a row of units is, bar the unit 1."""
+        cells = self.cells(line)
+        numbers = [c for i, c in enumerate(cells) if i not in self._texts and _is_number(c)]
+        return len(cells) == self.width and bool(set(numbers) - {"1"}) and not _COMMENT.match(line)
+
     def is_full_header(self, line: str) -> bool:
         return sum(map(_is_text, self.cells(line))) >= max(self.width - 1, 2)
 
@@ -90,6 +96,8 @@ class _Rows:
         """Of the first row. A few numbers in a title above the header are no row."""
         below_header = False
         for index, (_, line) in enumerate(lines):
+            if below_header and self.is_faulty_row(line):
+                return index
             if not self.is_row(line):
                 below_header |= self.is_full_header(line)
                 continue
