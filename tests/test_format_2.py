@@ -1,4 +1,8 @@
-"""tests/format_2 is a study folder of format version 2, on synthetic data. Never regenerate it."""
+"""tests/format_2 is a study folder of format version 2, on synthetic data.
+
+tests/format_2_uses holds one with forecasts and predictions, and its exported model.
+Never regenerate either.
+"""
 
 import shutil
 
@@ -34,6 +38,24 @@ def test_it_opens_whole(tmp_path):
     assert studyrunner.load_model(folder, "pod").latent_dim == 2
     assert results.recommended in studyrunner.report(folder).read_text()
     assert not results.left_out
+
+
+@pytest.mark.parametrize("name", ["study", "model"])
+def test_forecasts_and_predictions_stand(name):
+    pinned = support.ROOT / "tests" / "format_2_uses"
+    results, model = studyrunner.Results(pinned / "study"), studyrunner.load_model(pinned / name)
+    description, held = model.description, model.description.simulations(2)
+    blocks = builtin.generate("travelling_front", 0).blocks
+    x = np.array([block.values for block in blocks])[held, :16, :, ::32]
+    places = [{"speed": speed} for (speed,) in description.parameters[held]]
+    later = [model.forecast(own[:2], 14, at) for own, at in zip(x, places, strict=True)]
+    error = np.mean((later - x[:, 2:]) ** 2) / description.scale[0] ** 2
+    assert error == pytest.approx(results.run().forecast_error, rel=1e-3)
+    predicted = [model.predict(at) for at in places]
+    error = np.linalg.norm(predicted - x) / np.linalg.norm(x - description.mean)
+    assert error == pytest.approx(results.predictor.prediction_error, rel=1e-3)
+    table = studyrunner.evaluate(pinned / name, {"c": x[:, :, 0]})
+    assert table.pod_nmse.mean() == pytest.approx(results.run().pod_nmse, rel=1e-3)
 
 
 def test_its_intervals_come_from_the_folder_alone():

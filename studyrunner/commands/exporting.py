@@ -1,6 +1,7 @@
 """`export`: a model to take away, with its latent series and its modes."""
 
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +41,12 @@ def _latent_table(model: Model) -> pd.DataFrame:
     return pd.DataFrame({name: values[roles != UNUSED] for name, values in columns.items()})
 
 
-def _write_model(model: ReducedModel, to: Path, **header: Any) -> None:
+def _write_model(model: ReducedModel, to: Path, uses: Iterable[str], **header: Any) -> None:
     """The files that it is loaded from, the description and the basis aside."""
     files.write(to / WEIGHTS, weights_file(model.learned, model.spec, model.cut))
     files.write(to / LATENTS, files.pack({"z": model.latents}))
     files.copy(model.origin.files / DETAILS, to / DETAILS)
-    for use in (PREDICTION, FORECAST):
+    for use in uses:
         if fitted := model.fitted(use):
             files.write(to / use_file(use, model.cut), files.pack(fitted))
     header = {"format_version": FORMAT_VERSION, **header, "run": model.origin.row()}
@@ -56,7 +57,7 @@ def _write_companions(model: ReducedModel, to: Path) -> None:
     """The model that predicts for it, the POD that `evaluate` compares with, and their modes."""
     models: list[Model] = [model]
     if model.predicting is not model:
-        _write_model(model.predicting, to / PREDICTOR)
+        _write_model(model.predicting, to / PREDICTOR, [PREDICTION])
         models.append(model.predicting)
     if pod := model.pod:
         files.write(to / POD / WEIGHTS, weights_file(pod.learned, pod.spec))
@@ -92,7 +93,7 @@ def export(
     with tempfile.TemporaryDirectory(dir=to.parent, prefix=".export") as scratch:
         draft = Path(scratch) / "model"
         description.save(draft)
-        _write_model(model, draft, study=settings["name"], settings=kept)
+        _write_model(model, draft, [PREDICTION, FORECAST], study=settings["name"], settings=kept)
         _write_companions(model, draft)
         _latent_table(model).to_parquet(draft / "latents.parquet")
         if not why_no_spectra(description, settings, model.spec.model):

@@ -76,8 +76,10 @@ class Forecaster(nn.Module):
         return later
 
     def standardised(self, z: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
-        centres, deviations = self.centre.split(self._sizes), self.deviation.split(self._sizes)
-        return (z - centres[0]) / deviations[0], (places - centres[1]) / deviations[1]
+        count, centre, deviation = self._sizes[0], self.centre, self.deviation
+        return (z - centre[:count]) / deviation[:count], (places - centre[count:]) / deviation[
+            count:
+        ]
 
     def in_units(self, standardised: Tensor) -> Tensor:
         count = self._sizes[0]
