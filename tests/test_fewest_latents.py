@@ -31,6 +31,7 @@ def grid(model, latent_dim, seeds=1, **more):
     return {"data": AXES, "network": "modal", "search": search} | more
 
 
+@pytest.mark.slow
 def test_it_starts_as_pod(tmp_path):
     models = {"uae": {"weight": 1}, "oae": {"weight": 1}, "beta_vae": {"weight": 1}, "ordered": {}}
     study = grid(models, [2, 5], training={"epochs": 1, "learning_rate": 1e-12})
@@ -72,6 +73,7 @@ def test_one_ordered_run_shows_the_bend(tmp_path):
     assert studyrunner.load_model(tmp_path).encode(bumps()[:3, None]).shape == (3, 2)
 
 
+@pytest.mark.slow
 def test_it_stays_ordered_where_pod_is_exact_at_its_full_size(tmp_path):
     phase = 3 * np.random.default_rng(0).random((400, 1))
     study = grid("ordered", 8, seeds=6, training={"epochs": 200})

@@ -63,6 +63,7 @@ def test_the_same_launch_again_trains_nothing(tmp_path):
     assert results.description.simulations(2).tolist() == held.tolist()
 
 
+@pytest.mark.slow
 def test_more_seeds_never_join_an_aligned_point(tmp_path):
     for _ in range(2):
         results = relaunched(tmp_path, "search.seeds=2", "search.model={uae: {weight: 0.1}}")

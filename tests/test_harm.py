@@ -158,6 +158,7 @@ def test_an_exported_models_damaged_file_is_named(whole, tmp_path, monkeypatch, 
         assert studyrunner.load_model(model).latents is None
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_made_anew(whole, tmp_path, monkeypatch):
     monkeypatch.setenv("STUDYRUNNER_CACHE", str(tmp_path / "cache"))
     before = relaunch(whole, tmp_path / "first").answer

@@ -44,6 +44,7 @@ def model(results):
     return studyrunner.load_model(results.folder.path)
 
 
+@pytest.mark.slow
 def test_a_file_goes_to_latents_and_back_from_a_study_or_an_export(results, model, tmp_path):
     new, z = save_h5(tmp_path / "new.h5", stored(NEW)), model.encode(samples(NEW))
     exported = studyrunner.export(results.folder.path, tmp_path / "model")

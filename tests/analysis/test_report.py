@@ -75,6 +75,7 @@ def test_the_report_needs_neither_the_data_nor_its_old_place(tmp_path, view):
 
 
 @pytest.mark.parametrize("status", [None, "failed", "diverged"])
+@pytest.mark.slow
 def test_a_study_with_no_finished_run(tmp_path, view, status):
     rows = [("uae", 2, 0.1, 0, {"status": status, "reason": HOSTILE})] * bool(status)
     path = folder_with(tmp_path, rows)

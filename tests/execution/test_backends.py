@@ -149,6 +149,7 @@ def test_no_back_end_brings_ray_or_pytorch_into_the_launcher():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_a_new_scheduler_needs_only_its_module_and_its_line(tmp_path):
     env, out = at_start(tmp_path, _ADD_SHELL), tmp_path / "out"
     cluster = write_cluster(tmp_path, **EXAMPLES["shell"])

@@ -55,6 +55,7 @@ def ask_ray_for_a_card(answer):
 
 
 @pytest.mark.skipif(torch.backends.cuda.is_built(), reason="needs a CPU build of PyTorch")
+@pytest.mark.slow
 def test_a_cpu_build_goes_on_at_home_but_holds_no_cards_of_a_cluster(tmp_path):
     with environment.private_home() as home:
         env = environment.for_new_cluster(home, several_nodes=False) | {"PYTHONPATH": str(ROOT)}

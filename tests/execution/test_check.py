@@ -25,6 +25,7 @@ def problems(result):
     return topics
 
 
+@pytest.mark.slow
 def test_this_machine_passes_in_under_a_minute_also_without_flock(tmp_path):
     (tmp_path / "work").mkdir()
     began = time.monotonic()
@@ -37,6 +38,7 @@ def test_this_machine_passes_in_under_a_minute_also_without_flock(tmp_path):
     assert os.listdir(tmp_path / "work") == os.listdir(tmp_path / "cache") == []
 
 
+@pytest.mark.slow
 def test_little_memory_empty_locks_and_an_unusable_cache_are_found(tmp_path):
     (tmp_path / "file").touch()
     env = without_flock(tmp_path, 0)
@@ -66,6 +68,7 @@ def test_a_card_that_pytorch_cannot_use_is_refused_with_its_reason(monkeypatch):
 
 
 @isolated()
+@pytest.mark.slow
 def test_closed_and_exposed_ports_and_a_full_disk_are_found(tmp_path):
     from studyrunner.execution.check_driver import exposed_ports
 

@@ -20,6 +20,7 @@ def half_trained(tmp_path, training=None):
     return folder, run, data, training.checkpoint()
 
 
+@pytest.mark.slow
 def test_a_truncated_checkpoint_is_named_and_its_run_is_trained_again(tmp_path):
     folder, run, _, checkpoint = half_trained(tmp_path)
     folder.checkpoint(run.id).parent.mkdir()

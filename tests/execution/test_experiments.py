@@ -46,6 +46,7 @@ def tune_in_short_experiments(home, data, checkpoint_disk):
 
 
 @pytest.mark.parametrize("checkpoint_disk", [10**9, 0], ids=["checkpointed", "drained"])
+@pytest.mark.slow
 def test_a_new_experiment_frees_the_trials_and_loses_no_training(tmp_path, checkpoint_disk):
     """The first run is still at work when the third ends, and so when the experiment is full."""
 

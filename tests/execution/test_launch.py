@@ -56,6 +56,7 @@ def test_a_moved_study_relaunches_without_training(launched, tmp_path):
     assert results(out) == results(launched[0])
 
 
+@pytest.mark.slow
 def test_one_allowed_core_a_long_tmpdir_and_extension_from_4_to_6(tmp_path):
     search = {"sampler": "tpe", "points": 4, "model": {"uae": {"weight": {"low": 0.01, "high": 1}}}}
     study, out = write_study(tmp_path, search), tmp_path / "out"
@@ -84,6 +85,7 @@ def test_one_allowed_core_a_long_tmpdir_and_extension_from_4_to_6(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_runs_that_fail_are_recorded_and_harm_no_other(tmp_path):
     bad = {
         f"own_models:{name}": {"weight": 1} for name in ("Hungry", "NotANumber", "Broken", "Fatal")
@@ -109,6 +111,7 @@ def test_runs_that_fail_are_recorded_and_harm_no_other(tmp_path):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+@pytest.mark.slow
 def test_no_slot_idles_beside_a_long_run(tmp_path):
     start = [
         {"model": "own_models:Slow", "weight": w, "epochs": n}
@@ -175,6 +178,7 @@ def test_stopping_one_study_leaves_another_alone(tmp_path):
     assert studyrunner.load_runs(b).status.tolist() == ["finished"]
 
 
+@pytest.mark.slow
 def test_the_time_budget_and_the_bound_on_checkpoints(tmp_path):
     study = write_study(tmp_path, SLOW | {"time_budget": "12s"}, {"epochs": 9999})
     cluster = {"dashboard": False, "checkpoint_every": "1s", "checkpoint_disk": "1kB"}
@@ -183,6 +187,7 @@ def test_the_time_budget_and_the_bound_on_checkpoints(tmp_path):
     assert not list(tmp_path.glob("out/checkpoints/p*"))
 
 
+@pytest.mark.slow
 def test_halving_stops_runs_on_ray_and_arrays_come_from_python(tmp_path):
     from tests.support import waves
 

@@ -95,6 +95,7 @@ for name in ("getsid", "killpg", "sched_getaffinity", "getuid", "fork"):
 """
 
 
+@pytest.mark.slow
 def test_a_study_opens_where_posix_is_missing(launched, tmp_path):
     out = shutil.copytree(launched[0], tmp_path / "copy")
     shutil.rmtree(out / "previews")

@@ -171,6 +171,7 @@ def tune_on_a_mock_card(home):
     return 0
 
 
+@pytest.mark.slow
 def test_a_full_card_raises_the_share_of_that_run_and_of_larger_ones(tmp_path):
     with environment.private_home() as home:
         env = environment.for_new_cluster(home, several_nodes=False) | {"PYTHONPATH": str(ROOT)}
