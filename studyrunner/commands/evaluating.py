@@ -18,7 +18,7 @@ from studyrunner.commands.reduced_model import ReducedModel
 from studyrunner.core.errors import DamagedFileError, warn
 from studyrunner.core.wording import counted
 from studyrunner.data import series
-from studyrunner.data.description import TRAINING, Description
+from studyrunner.data.description import TRAINING
 from studyrunner.statistics.errors import snapshot_nmse
 
 _ERROR_FACTOR = 3  # times the worst validation sample's error, above which an error is unusual
@@ -55,10 +55,8 @@ class Familiar:
         return np.select([large & outside, large, outside], ["both", "error", "latents"], "")
 
 
-def _errors(description: Description, true: NDArray[Any], estimate: NDArray[Any]) -> NDArray[Any]:
-    scale = np.where(description.scale > 0, description.scale, np.inf)
-    differences = (estimate - true) / scale.reshape(-1, *(1 for _ in description.shape[1:]))
-    return snapshot_nmse(differences, description)
+def _errors(model: ReducedModel, true: NDArray[Any], estimate: NDArray[Any]) -> NDArray[Any]:
+    return snapshot_nmse((estimate - true) * model.gain, model.description)
 
 
 def errors_on(model: ReducedModel, data: Any) -> pd.DataFrame:
@@ -72,11 +70,11 @@ def errors_on(model: ReducedModel, data: Any) -> pd.DataFrame:
         true = piece.values
         z = model.encode(sampling.as_samples(true))
         estimate = series.resample(sampling.history(model.decode(z)), len(true))
-        errors = _errors(description, true, estimate)
+        errors = _errors(model, true, estimate)
         columns = {
             "nmse": errors,
-            "pod_nmse": _errors(description, true, pod.decode(pod.encode(true))) if pod else np.nan,
-            "mean_nmse": _errors(description, true, description.mean),
+            "pod_nmse": _errors(model, true, pod.decode(pod.encode(true))) if pod else np.nan,
+            "mean_nmse": _errors(model, true, description.mean),
             "unusual": (why := familiar.objections(errors, z)) != "",
             "unusual_in": why,
         }

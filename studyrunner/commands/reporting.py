@@ -16,8 +16,7 @@ from studyrunner.core.uses import Asked
 from studyrunner.data.description import TEST
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.search.space import Space
-from studyrunner.store import weights
-from studyrunner.store.folder import WEIGHTS, StudyFolder, of_run
+from studyrunner.store.folder import StudyFolder, of_run
 from studyrunner.store.runs import RunTable
 from studyrunner.store.saved import Chosen
 
@@ -35,10 +34,6 @@ def _is_current(path: Path, *, with_data: bool) -> bool:
         return bool(is_new and stored["with_data"] >= with_data)
 
 
-def _own_code(chosen: Chosen) -> str | None:
-    return weights.network_code(chosen.files / WEIGHTS)
-
-
 def _pictured(results: Results) -> list[Chosen]:
     return [chosen_by(results.folder, run) for run in results.pictured_runs]
 
@@ -54,7 +49,7 @@ def update_previews(results: Results, snapshots: Snapshots | None = None) -> Non
         if _is_current(path, with_data=snapshots is not None):
             continue
         try:
-            if not snapshots and _own_code(chosen):
+            if not snapshots and chosen.own_network:
                 if not path.exists():
                     results.left_out.append(
                         f"The pictures of run {chosen.run_id} need the study's own network, which "

@@ -12,8 +12,7 @@ from studyrunner.core.families import POD, is_custom
 from studyrunner.core.uses import OWN_METRICS, PREDICTION, STAMP, scored_cuts, scores_in, use_file
 from studyrunner.data.snapshots import Snapshots
 from studyrunner.search.networks import own_networks
-from studyrunner.store import weights
-from studyrunner.store.folder import WEIGHTS, StudyFolder, of_run
+from studyrunner.store.folder import StudyFolder, of_run
 from studyrunner.store.results import UNSCORED, RunResult
 from studyrunner.store.saved import Chosen
 from studyrunner.training.process import one_thread
@@ -24,8 +23,7 @@ from studyrunner.training.uses.use import Use
 
 def launched_model(chosen: Chosen) -> ReducedModel:
     """Within a launch, which has already imported the study's own network."""
-    own_code = weights.network_code(chosen.files / WEIGHTS)
-    return open_model(chosen, trust=own_code in own_networks(chosen.folder.study))
+    return open_model(chosen, trust=chosen.own_network in own_networks(chosen.folder.study))
 
 
 def _is_current(chosen: Chosen, use: Use) -> bool:

@@ -12,7 +12,7 @@ from studyrunner.core.uses import read_uses, scores_in
 from studyrunner.data.basis import BASIS
 from studyrunner.data.description import Description
 from studyrunner.statistics.cuts import cut_scores
-from studyrunner.store import format_1
+from studyrunner.store import format_1, weights
 from studyrunner.store.folder import DETAILS, WEIGHTS, StudyFolder
 from studyrunner.store.results import Assessment, Row, RunResult, Status
 
@@ -80,6 +80,10 @@ class Chosen:
     @property
     def settings(self) -> Mapping[str, Any]:
         return self.folder.manifest.study
+
+    @property
+    def own_network(self) -> str | None:
+        return weights.network_code(self.files / WEIGHTS)
 
     def row(self) -> Row:
         row: Row = {"run_id": POD, "model": POD}
